@@ -5,8 +5,13 @@ import os
 import signal
 from typing import Any
 
+import psutil
+
 from sb3_ext.errors import InputError, import_extra
+from sb3_ext.processes import guard
 from sb3_ext.signals import handling
+
+_guards: list[Any] = []  # kept, since closing their input sets them off
 
 
 def connect(address: str | None = None) -> Any:
@@ -18,10 +23,13 @@ def connect(address: str | None = None) -> Any:
     ray = import_extra("ray", "ray")
     if not ray.is_initialized():
         local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
+        earlier = set(psutil.Process().children())
         # Ray would leave its own handler, which exits before a run has saved itself.
         with handling(signal.getsignal(signal.SIGTERM), (signal.SIGTERM,)):
             try:
                 ray.init(address, logging_level=logging.WARNING, **local)
             except (ConnectionError, ValueError) as error:
                 raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+        if local:  # some of its processes would outlast a kill by a minute
+            _guards.append(guard(child.pid for child in set(psutil.Process().children()) - earlier))
     return ray

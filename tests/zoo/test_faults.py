@@ -1,18 +1,14 @@
 """What a run leaves behind when things go wrong."""
 
 import errno
-import subprocess
-import sys
-import time
 
 import numpy as np
-import psutil
 import pytest
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext.registry import ALGORITHMS, load_model
 from sb3_ext.zoo.resuming import read_state
-from tests.zoo.test_zoo import NIM, TINY, TRAIN
+from tests.zoo.test_zoo import NIM
 
 _OFF_POLICY = "Nim-v0: {policy: MlpPolicy, n_timesteps: 600, n_envs: 4, learning_starts: 50, train_freq: 8, %s}"
 
@@ -99,21 +95,3 @@ def test_a_resumed_run_that_diverges_says_so(train, run):
     with pytest.raises(SystemExit):
         train("Nim-v0", recipe_for("mppo", "callback: tests.zoo.test_faults.Divergence"))
     assert "The gradient is not finite" in run("resume", "logs/mppo/Nim-v0_1")
-
-
-def test_no_process_outlives_a_stopped_run_on_ray(tmp_path, offline_environ):
-    (tmp_path / "nim.yml").write_text(NIM)
-    flags = ("--env", "Nim-v0", "-conf", "nim.yml", "-n", "10000000", "--save-freq", "100", "--verbose", "0")
-    command = [sys.executable, *TRAIN, *TINY, *flags, "-params", "rollout_workers:1"]
-    with subprocess.Popen(command, cwd=tmp_path, env=offline_environ) as run:
-        while not list(tmp_path.glob("logs/mppo/*/rl_model_*")):
-            assert run.poll() is None
-            time.sleep(0.1)
-        started = psutil.Process(run.pid).children(recursive=True)
-        assert "raylet" in [process.name() for process in started]
-        run.terminate()
-    left = [each for each in psutil.wait_procs(started, 30)[1] if each.status() != psutil.STATUS_ZOMBIE]
-    commands = [process.cmdline() for process in left]
-    for process in left:
-        process.kill()
-    assert not commands

@@ -16,6 +16,7 @@ from sb3_ext.games.lux import official
 from sb3_ext.games.lux.early_game import first_turn
 from sb3_ext.games.lux.rules import score
 from sb3_ext.games.lux.state import Match
+from sb3_ext.processes import guard
 
 # The competition's clock: time beyond a turn's allowance comes out of one reserve for the match.
 SECONDS_PER_TURN, RESERVE_SECONDS = 3.0, 60.0
@@ -31,7 +32,8 @@ def _converse(stdin: IO[bytes], stdout: IO[bytes], questions: queue.Queue, answe
     answers.put(b"")
 
 
-def _stop(process: subprocess.Popen, questions: queue.Queue) -> None:
+def _stop(process: subprocess.Popen, its_guard: subprocess.Popen, questions: queue.Queue) -> None:
+    its_guard.communicate()  # many bots are a script that starts a compiled program
     process.kill()
     process.wait()
     questions.put(None)
@@ -51,7 +53,7 @@ class KaggleBot:
         self._answers: queue.Queue[bytes] = queue.Queue()
         pipes = (process.stdin, process.stdout, self._questions, self._answers)
         threading.Thread(target=_converse, args=pipes, daemon=True).start()
-        self.close = weakref.finalize(self, _stop, process, self._questions)
+        self.close = weakref.finalize(self, _stop, process, guard([process.pid]), self._questions)
 
     def act(self, match: Match) -> Any:
         """The bot's official action, or None, which forfeits."""

@@ -1,0 +1,69 @@
+"""No process outlives its run."""
+
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from tests.zoo.test_zoo import NIM, TINY, TRAIN
+
+# It starts a program of its own, and neither heeds the end of its input.
+STUBBORN_BOT = """
+import pathlib, subprocess, sys, time
+subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+pathlib.Path("started").touch()
+time.sleep(600)
+"""
+WITH_A_BOT = """
+import os, time
+from sb3_ext.games.lux.kaggle_bot import KaggleBot
+bot = KaggleBot("main.py", 0)
+while not os.path.exists("started"):
+    time.sleep(0.05)
+print("ready", flush=True)
+input()
+bot.close()
+"""
+WITH_RAY = "from sb3_ext.distributed.cluster import connect; connect(); print('ready', flush=True); input()"
+
+
+def survivors(processes):
+    left = [each for each in psutil.wait_procs(processes, 30)[1] if each.status() != psutil.STATUS_ZOMBIE]
+    commands = [process.cmdline() for process in left]
+    for process in left:
+        process.kill()
+    return commands
+
+
+@pytest.mark.parametrize(
+    ("script", "is_killed"),
+    [(WITH_A_BOT, False), (WITH_A_BOT, True), (WITH_RAY, True)],
+    ids=["bot-closed", "bot-killed", "ray-killed"],
+)
+def test_what_we_start_ends_with_us(tmp_path, offline_environ, script, is_killed):
+    (tmp_path / "main.py").write_text(STUBBORN_BOT)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=offline_environ, **pipes) as run:
+        assert "ready\n" in run.stdout
+        assert len(started := psutil.Process(run.pid).children(recursive=True)) >= 3
+        if is_killed:
+            run.kill()
+        else:
+            run.communicate("\n")
+    assert not survivors(started)
+
+
+def test_no_process_outlives_a_stopped_run_on_ray(tmp_path, offline_environ):
+    (tmp_path / "nim.yml").write_text(NIM)
+    flags = ("--env", "Nim-v0", "-conf", "nim.yml", "-n", "10000000", "--save-freq", "100", "--verbose", "0")
+    command = [sys.executable, *TRAIN, *TINY, *flags, "-params", "rollout_workers:1"]
+    with subprocess.Popen(command, cwd=tmp_path, env=offline_environ) as run:
+        while not list(tmp_path.glob("logs/mppo/*/rl_model_*")):
+            assert run.poll() is None
+            time.sleep(0.1)
+        started = psutil.Process(run.pid).children(recursive=True)
+        assert "raylet" in [process.name() for process in started]
+        run.terminate()
+    assert not survivors(started)
