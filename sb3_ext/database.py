@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sb3_ext.errors import InputError
+from sb3_ext.errors import InputError, check_format
 
 
 @contextmanager
@@ -25,10 +25,9 @@ def open_database(path: Path | str, schema: Sequence[str], version: int) -> Iter
                     for statement in (*schema, f"PRAGMA user_version = {version}"):
                         database.execute(statement)
             (found,) = database.execute("PRAGMA user_version").fetchone()
-            if found != version:
-                raise InputError(
-                    f"{path} is in a newer format. Upgrade sb3_ext." if found else f"{path} is another program's."
-                )
+            if not found:
+                raise InputError(f"{path} is another program's.")
+            check_format(path, found, version)
             yield database
     except sqlite3.Error as error:
         raise InputError(f"Cannot keep results in {path}: {error}.") from None

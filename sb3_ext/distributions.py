@@ -78,10 +78,8 @@ class MaskedDistribution:
         self.layout, self.logits, self.rows, self.n_rows = layout, logits, rows, n_rows
         self._tables = _tables(layout, logits.device)
         if len(layout.nvec) == 1:  # left in the order it came in, since its one component may be very wide
-            self._legal, self._log_probs = (
-                self._padded(mask),
-                self._padded(logits.float().where(mask, _FLOOR).log_softmax(1)),
-            )
+            self._legal = self._padded(mask)
+            self._log_probs = self._padded(logits.float().where(mask, _FLOOR).log_softmax(1))
             return
         self._legal = [x & block.is_real for x, block in zip(self._padded(mask), self._tables.blocks, strict=True)]
         self._log_probs = [

@@ -22,6 +22,11 @@ def check_choice(kind: str, name: Any, choices: Iterable[str], others: str = "")
         raise InputError(f"Unknown {kind} {name!r}.{hint} Valid choices: {', '.join(valid)}{others}.")
 
 
+def check_format(source: Any, found: int, newest: int) -> None:
+    if found > newest:
+        raise InputError(f"{source} has the newer format {found}, and this sb3_ext reads up to {newest}. Upgrade it.")
+
+
 def import_extra(module: str, extra: str) -> Any:
     """A module that one of the package's extras installs."""
     try:

@@ -11,7 +11,7 @@ from typing import Any
 from gymnasium import spaces
 from stable_baselines3.common.save_util import json_to_data
 
-from sb3_ext.errors import InputError
+from sb3_ext.errors import InputError, check_format
 from sb3_ext.files import atomic_write
 from sb3_ext.policies.base import entries_of
 from sb3_ext.spaces import action_layout
@@ -60,11 +60,7 @@ def read_manifest(source: Source) -> dict[str, Any]:
         if MANIFEST not in archive.namelist():
             raise InputError(f"{source} was not saved by an sb3_ext algorithm.")
         manifest = json.loads(archive.read(MANIFEST))
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{source} has checkpoint format {manifest['format_version']}, and this sb3_ext reads up to "
-            f"{FORMAT_VERSION}. Upgrade sb3_ext."
-        )
+    check_format(source, manifest["format_version"], FORMAT_VERSION)
     return manifest
 
 

@@ -77,10 +77,8 @@ class MPPO(MaskedOnPolicyAlgorithm):
         elif self.per_cell_ratio:
             advantages = advantages[distribution.rows]
         else:
-            log_ratios, lags = (
-                distribution.sum_by_row(log_ratios),
-                None if lags is None else distribution.sum_by_row(lags),
-            )
+            log_ratios = distribution.sum_by_row(log_ratios)
+            lags = None if lags is None else distribution.sum_by_row(lags)
         if lags is not None:
             # Clip around the learner's policy, and weigh for the older one that played (arXiv:2110.00641).
             log_ratios, advantages = log_ratios - lags, advantages * lags.exp().clamp(max=_MOST_WEIGHT)

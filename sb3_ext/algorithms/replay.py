@@ -63,11 +63,8 @@ class CompactReplayBuffer(ReplayBuffer):
     ) -> None:
         # The parents' constructors would allocate each observation twice.
         self.buffer_size, self.device = max(buffer_size, 4 * n_envs), get_device(device)
-        self.observation_space, self.action_space, self._n_actions = (
-            observation_space,
-            action_space,
-            int(action_space.n),
-        )
+        self.observation_space, self.action_space = observation_space, action_space
+        self._n_actions = int(action_space.n)
         self.handle_timeout_termination = True
         self._allocate({})  # observations are sized by the first to come
         self._ledger = np.zeros(self.buffer_size, _LEDGER)

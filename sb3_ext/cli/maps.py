@@ -31,11 +31,12 @@ def generate(
 
     Example: sb3-ext maps generate armies.json --armies 64 --value 300000 --min-stacks 3 --max-stacks 3
     """
-    from sb3_ext.games.hexbattle import armies as maps
+    from sb3_ext.games.hexbattle.armies import generate as generate_armies
+    from sb3_ext.games.hexbattle.maps import save_map
 
     if output.exists() and not force:
         raise InputError(f"{output} exists. Pass --force to replace it.")
-    maps.save_map(output, maps.generate(armies, value, min_stacks, max_stacks, seed))
+    save_map(output, generate_armies(armies, value, min_stacks, max_stacks, seed))
     print(f"Wrote {armies:,} armies to {output}")
 
 
@@ -50,11 +51,11 @@ def measure(
 
     Example: sb3-ext maps measure armies.json --battles 30000 --db armies.db
     """
-    from sb3_ext.games.hexbattle import armies, measuring
+    from sb3_ext.games.hexbattle import maps, measuring
 
-    path = armies.find_map(name)
-    db = db or Path(f"{path.stem}.db")
-    results = measuring.measure(armies.load_map(path), battles, seed, db)
+    stem, armies = maps.load_map(name)
+    db = db or Path(f"{stem}.db")
+    results = measuring.measure(armies, battles, seed, db)
     print(f"{db} holds {results.games.sum() / 2:,.0f} battles.")
     raw = results.rates.std(ddof=1)
     print(f"The armies' win rates spread by {raw:.3f}, or {results.spread:.3f} net of sampling noise.")
@@ -81,14 +82,11 @@ def rebalance(
     """
     import numpy as np
 
-    from sb3_ext.games.hexbattle import armies as maps
-    from sb3_ext.games.hexbattle import measuring, rebalancing
+    from sb3_ext.games.hexbattle import maps, measuring, rebalancing
 
-    path, target = (
-        maps.find_map(name),
-        -1 if target_spread is None else as_number("--target-spread", target_spread, 0, 1),
-    )
-    armies, output, rng = maps.load_map(path), output or Path(f"{path.stem}-balanced.json"), np.random.default_rng(seed)
+    stem, armies = maps.load_map(name)
+    target = -1 if target_spread is None else as_number("--target-spread", target_spread, 0, 1)
+    output, rng = output or Path(f"{stem}-balanced.json"), np.random.default_rng(seed)
     if output.suffix != ".json":
         raise InputError(f"A map's file must end in .json, unlike {output}.")
     if db is not None and not db.is_file():

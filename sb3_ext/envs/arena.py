@@ -249,10 +249,8 @@ class Arena:
         if (sides < 0).any() or (movers(self.game) != 1 - sides)[~has_ended].any():
             raise InputError("This game's two players do not always move in turn. Set alternating to false.")
         matches = self._seats // 2
-        places, actions = (
-            np.arange(self.n_rows) - self._first_rows[matches],
-            self._actions[2 * matches + sides[matches]],
-        )
+        places = np.arange(self.n_rows) - self._first_rows[matches]
+        actions = self._actions[2 * matches + sides[matches]]
         for info, place, action in zip(infos, places.tolist(), actions.tolist(), strict=True):
             info["move"] = place, action
 

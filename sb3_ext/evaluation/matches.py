@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 import torch as th
-from scipy import stats
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.checkpoints import read_settings
@@ -110,14 +110,14 @@ class Venue:
 
 def share_interval(count: int, total: int) -> list[float]:
     """Wilson's, at 95%."""
-    return [float(end) for end in stats.binomtest(count, total).proportion_ci(method="wilson")]
+    return [float(end) for end in scipy.stats.binomtest(count, total).proportion_ci(method="wilson")]
 
 
 def mean_interval(values: Sequence[float]) -> list[float] | None:
     """Student's, at 95%. One value has none."""
     if len(values) < 2:
         return None
-    reach = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    reach = scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values)
     return [float(np.mean(values) - reach), float(np.mean(values) + reach)]
 
 

@@ -10,7 +10,7 @@ import torch as th
 
 from sb3_ext.algorithms.mppo import MPPO
 from sb3_ext.errors import InputError, check_choice
-from sb3_ext.games.microrts.encoding import N_PLANES, spaces_for
+from sb3_ext.games.microrts.observation import N_PLANES, spaces_for
 
 WEIGHT_SUFFIXES = (".pt", ".pth", ".npz")
 _LAYERS = {  # theirs: ours

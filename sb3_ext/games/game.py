@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from sb3_ext.errors import InputError
 from sb3_ext.layout import sample_legal
 from sb3_ext.spaces import action_layout
 
@@ -117,6 +118,11 @@ class Game(ABC):
         rngs = (self.rngs[seat // (2 * self.team_size)] for seat in seats)
         actions = [sample_legal(layout, mask, rng) for mask, rng in zip(masks, rngs, strict=True)]
         return np.reshape(actions, (len(seats), *(self.action_space.shape or ())))
+
+    def check_actions(self, actions: np.ndarray) -> None:
+        """For a `step` that hands them to compiled code, which would read past its tables."""
+        if ((actions < 0) | (actions >= action_layout(self.action_space).nvec)).any():
+            raise InputError(f"An action is outside {self.action_space}.")
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the game holds."""

@@ -71,10 +71,8 @@ class BattleFeatures(nn.Module):
 
         own = alive * (side == of_active(side))
         enemy, facing = alive - own, 1 - 2 * of_active(side)
-        y, x = (
-            records[..., hexes.Y_AT + 1 : hexes.X_AT].argmax(2),
-            records[..., hexes.X_AT + 1 : hexes.SIDE_AT].argmax(2),
-        )
+        y = records[..., hexes.Y_AT + 1 : hexes.X_AT].argmax(2)
+        x = records[..., hexes.X_AT + 1 : hexes.SIDE_AT].argmax(2)
         front = y * hexes.COLUMNS + x
         rear = front + (of["wide"] * (2 * side - 1)).long()
         to_hex = th.minimum(self.distances[front], self.distances[rear]) + 99 * (1 - alive[..., None])  # [B, 14, 165]

@@ -79,10 +79,8 @@ class ResidualTower(Network):
         self.channels, self.blocks = as_count("channels", channels), as_count("blocks", blocks)
         self.state_shape = (self.channels, *shape[:2])
         self.register_buffer("plane_scale", byte_scale(inputs["obs"]))
-        self.stem, self.body = (
-            nn.Conv2d(shape[2], self.channels, 3, padding=1),
-            ResidualBlocks(self.channels, self.blocks),
-        )
+        self.stem = nn.Conv2d(shape[2], self.channels, 3, padding=1)
+        self.body = ResidualBlocks(self.channels, self.blocks)
         self.from_globals = nn.Linear(inputs["globals"].shape[0], self.channels) if "globals" in inputs else None
 
     def planes(self, batch: Packed) -> th.Tensor:

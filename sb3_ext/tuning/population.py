@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from sb3_ext.errors import InputError, as_count, as_number, check_choice, check_keys, keywords_of
+from sb3_ext.errors import InputError, as_count, as_number, check_choice, check_format, check_keys, keywords_of
 from sb3_ext.files import atomic_write
 from sb3_ext.registry import observation_settings
 from sb3_ext.search_space import Dimension, parse_space, with_values
@@ -115,8 +115,7 @@ class Population:
         if not (folder / _SETTINGS_FILE).is_file():
             raise InputError(f"{folder} has no {_SETTINGS_FILE}. Give a PBT file, or the folder of an experiment.")
         saved = yaml.unsafe_load((folder / _SETTINGS_FILE).read_bytes())  # as with the zoo's, a recipe may hold classes
-        if saved["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} is in a newer format. Upgrade sb3_ext.")
+        check_format(folder, saved["format_version"], FORMAT_VERSION)
         return cls(folder.resolve(), Settings(**saved["settings"]), saved["run_id"])
 
     @property

@@ -181,9 +181,8 @@ class MaskedExperimentManager(ExperimentManager):
             self.normalize_kwargs = {"norm_obs_keys": entries, **self.normalize_kwargs}
         if "gamma" in self.normalize_kwargs:
             self.normalize_kwargs["gamma"] = value_at(parse_schedule("gamma", self.normalize_kwargs["gamma"]), 1.0)
-        if (
-            self.normalize
-        ):  # not the zoo's way, which finds a loaded agent's statistics only beside it, for the same env
+        # Not the zoo's way, which finds a loaded agent's statistics only beside it, for the same env.
+        if self.normalize:
             for_evaluation = {"norm_reward": False, "training": False} if eval_env else {}
             env = VecNormalize(env, **{**self.normalize_kwargs, **for_evaluation})
             if action_layout(env.action_space).is_grid:

@@ -25,13 +25,8 @@ _SECONDS_BETWEEN_SAVES = 60
 _MOST_TIME_SAVING = 0.05  # a large network with a full pool is saved less often
 _NORMALIZER_STATE = ("obs_rms", "ret_rms")
 _EVALUATION_STATE = (
-    *(
-        "best_mean_reward",
-        "evaluations_timesteps",
-        "evaluations_results",
-        "evaluations_length",
-        "evaluations_successes",
-    ),
+    "best_mean_reward",
+    *(f"evaluations_{name}" for name in ("timesteps", "results", "length", "successes")),
 )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.errors import import_extra
-from sb3_ext.games.battle.moves import LIMITS
+from sb3_ext.games.battle.observation import LIMITS
 
 _HIT_REWARD = 0.2
 

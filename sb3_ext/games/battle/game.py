@@ -9,24 +9,15 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.errors import InputError, as_count, as_number
-from sb3_ext.games.battle import drawing, maps, scripted
+from sb3_ext.games.battle import drawing, maps, observation
+from sb3_ext.games.battle.actions import MIRRORED, N_ACTIONS, N_MOVES, STAY, STEPS
+from sb3_ext.games.battle.bots import team_actions
 from sb3_ext.games.battle.engine import Engine
-from sb3_ext.games.battle.moves import (
-    ALLY_HEALTH,
-    LIMITS,
-    MIRRORED,
-    N_ACTIONS,
-    N_MOVES,
-    RADIUS,
-    STAY,
-    STEPS,
-    legal_actions,
-)
+from sb3_ext.games.battle.observation import ALLY_HEALTH, LIMITS, N_GLOBALS, RADIUS, VIEW
 from sb3_ext.games.game import Game, Tick
 from sb3_ext.spaces import mask_space
 
 MAX_TEAM_SIZE = 500
-_VIEW, _N_GLOBALS = (2 * RADIUS + 1, 2 * RADIUS + 1, len(LIMITS)), 6
 _LAST_TURNS = 3  # in which a blow counts towards a kill
 
 
@@ -53,21 +44,20 @@ class BattleGame(Game):
         if map is not None and map_size is not None:
             raise InputError("A map has its own size: set map or map_size, not both.")
         self.team_size = size = as_count("team_size", team_size, 1, MAX_TEAM_SIZE)
-        self.map = (
-            maps.open_field(12 if map_size is None else map_size, size) if map is None else maps.load_map(map, size)
-        )
+        map_size = 12 if map_size is None else map_size
+        self.map = maps.open_field(map_size, size) if map is None else maps.load_map(map, size)
         self.map_name, self._spawns = self.map.name, self.map.spawns
         self.team_share = as_number("team_share", team_share, 0, 1)
         self.max_steps = as_count("max_steps", max_steps, 1, 10**6)
         self.action_space = spaces.Discrete(N_ACTIONS)
         self.observation_space = spaces.Dict(
-            obs=spaces.Box(0, np.broadcast_to(LIMITS, _VIEW), dtype=np.uint8),
-            globals=spaces.Box(-1, 1, (_N_GLOBALS,)),
+            obs=spaces.Box(0, np.broadcast_to(LIMITS, VIEW), dtype=np.uint8),
+            globals=spaces.Box(-1, 1, (N_GLOBALS,)),
             mask=mask_space(self.action_space),
         )
         agents = (n_matches, 2, size)
         self.is_alive, self.places = np.zeros(agents, bool), np.zeros((*agents, 2), np.int64)
-        self.views, self.turns = np.zeros((*agents, *_VIEW), np.uint8), np.zeros(n_matches, np.int64)
+        self.views, self.turns = np.zeros((*agents, *VIEW), np.uint8), np.zeros(n_matches, np.int64)
         self.engines = [
             Engine(self.map.walls, *own) for own in zip(self.is_alive, self.places, self.views, strict=True)
         ]
@@ -93,20 +83,7 @@ class BattleGame(Game):
     to_move = alive
 
     def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
-        matches, sides, agents = np.unravel_index(seats, self.is_alive.shape)
-        views, is_alive = self.views[matches, sides, agents], self.is_alive[matches, sides, agents, None]
-        views[sides == 1] = views[sides == 1, :, ::-1]
-        span, places = np.array(self.map.walls.shape) - 1, self.places[matches, sides, agents]
-        offsets, enemies = self.places[matches, 1 - sides] - places[:, None], self.is_alive[matches, 1 - sides]
-        nearest = offsets[np.arange(len(seats)), np.where(enemies, np.square(offsets).sum(axis=2), np.inf).argmin(1)]
-        places[sides == 1, 1], nearest[sides == 1, 1] = span[1] - places[sides == 1, 1], -nearest[sides == 1, 1]
-        vectors = np.hstack([2 * places / span - 1, nearest / span * enemies.any(axis=1, keepdims=True)])
-        summary = np.column_stack([vectors, self.is_alive[matches, sides].mean(axis=1), enemies.mean(axis=1)])
-        return {
-            "obs": views,
-            "globals": (summary * is_alive).astype(np.float32),
-            "mask": legal_actions(views, places, span) & is_alive,
-        }
+        return observation.observe(self.is_alive, self.places, self.views, self.map.walls.shape, seats)
 
     def _struck_at(self, actions: np.ndarray) -> np.ndarray:
         """[M, 2, T] the enemy that each agent's action strikes at, or -1."""
@@ -117,8 +94,7 @@ class BattleGame(Game):
 
     def step(self, actions: np.ndarray) -> Tick:
         actions = np.where(self.is_alive, actions.reshape(self.is_alive.shape), STAY).astype(np.int64)
-        if not 0 <= actions.min() <= actions.max() < N_ACTIONS:  # the engine would read past its tables
-            raise InputError(f"An action is outside {self.action_space}.")
+        self.check_actions(actions)
         actions[:, 1] = MIRRORED[actions[:, 1]]
         self._actions, before = actions, self.health
         self._targets = np.concatenate([self._struck_at(actions)[None], self._targets[:-1]])
@@ -157,6 +133,6 @@ class BattleGame(Game):
         for team in np.unique(seats // self.team_size).tolist():
             match, side = divmod(team, 2)
             noise = self.rngs[match].random((self.team_size, N_ACTIONS))
-            actions[match, side] = scripted.team_actions(self.map.walls, self.places[match], health[match], side, noise)
+            actions[match, side] = team_actions(self.map.walls, self.places[match], health[match], side, noise)
         actions[:, 1] = MIRRORED[actions[:, 1]]
         return actions.ravel()[seats]

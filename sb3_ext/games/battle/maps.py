@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count, check_choice
+from sb3_ext.errors import InputError, as_count
+from sb3_ext.games.maps import bundled_in, find_map
 
-BUNDLED = {path.stem: path for path in sorted(Path(__file__).with_name("maps").glob("*.txt"))}
+BUNDLED = bundled_in(Path(__file__).with_name("maps"), ".txt")
 MIN_SIZE, MAX_SIZE = 5, 200  # with the outer wall
 _MAX_BYTES = 100_000
 
@@ -33,8 +34,6 @@ def open_field(size: int, team_size: int) -> Map:
 
 def _rows_of(path: Path) -> dict[int, str]:
     """By their lines' numbers."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path} is too large: a layout has at most {MAX_SIZE - 2} rows and columns.")
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
@@ -53,11 +52,7 @@ def _rows_of(path: Path) -> dict[int, str]:
 
 def load_map(name: str | Path, team_size: int) -> Map:
     """A bundled one, or a file. The engine puts the outer wall around it."""
-    if not (path := BUNDLED.get(str(name), Path(str(name)))).is_file():
-        if path.suffix:
-            raise InputError(f"There is no layout at {name}.")
-        check_choice("map", str(name), BUNDLED, ", or the path of a layout")
-    rows = _rows_of(path)
+    rows = _rows_of(path := find_map(name, BUNDLED, _MAX_BYTES))
     field = Map(path.stem, np.pad(np.array([list(row) for row in rows.values()]) == "#", 1, constant_values=True))
     if len(spawns := field.spawns) < team_size:
         tightest = list(rows)[np.bincount(spawns[:, 0] - 1, minlength=len(rows)).argmin()]

@@ -57,11 +57,8 @@ def _hit(battle: Battle, striker: Stack, index: int, is_shot: bool, travelled: i
 
 @njit(cache=True)
 def _blow(battle: Battle, index: int, struck: int, direction: int, travelled: int) -> None:
-    striker, target, behind = (
-        battle.stacks[index],
-        battle.occupants[struck],
-        battle.occupants[NEIGHBOURS[struck, direction]],
-    )
+    striker, target = battle.stacks[index], battle.occupants[struck]
+    behind = battle.occupants[NEIGHBOURS[struck, direction]]
     _hit(battle, striker, target, False, travelled)
     if striker.breath and behind >= 0 and behind != target and behind != index:
         _hit(battle, striker, behind, False, travelled)

@@ -7,10 +7,10 @@ from types import MappingProxyType
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.errors import InputError, as_count, as_number, check_flag
+from sb3_ext.errors import as_count, as_number, check_flag
 from sb3_ext.games.game import Game, Tick
 from sb3_ext.games.hexbattle import batch, drawing, observation, opening, pointer
-from sb3_ext.games.hexbattle.armies import find_map, load_map
+from sb3_ext.games.hexbattle.maps import load_map
 from sb3_ext.games.hexbattle.state import BATTLE, CREATURES, NOBODY
 from sb3_ext.hexes import N_ACTIONS, N_VALUES
 from sb3_ext.spaces import mask_space
@@ -50,8 +50,7 @@ class HexBattleGame(Game):
         reward_army_value_ref: float = 1000,
     ) -> None:
         super().__init__(n_matches)
-        path = find_map(map)
-        self.map_name, self.armies = path.stem, load_map(path)
+        self.map_name, self.armies = load_map(map)
         self.obstacles, self.max_steps = check_flag("obstacles", obstacles), as_count("max_steps", max_steps, 1, 10**6)
         self.step_reward_mult = as_number("step_reward_mult", step_reward_mult)
         self.step_reward_fixed = as_number("step_reward_fixed", step_reward_fixed)
@@ -96,8 +95,7 @@ class HexBattleGame(Game):
     def step(self, actions: np.ndarray) -> Tick:
         """A side is paid when it is next to move, or at the end, for all that has happened since its last action."""
         actions = np.where(self.to_move(), actions, 0).astype(np.int64).reshape(-1, 2)
-        if not 0 <= actions.min() <= actions.max() < N_ACTIONS:
-            raise InputError(f"An action is outside {self.action_space}.")
+        self.check_actions(actions)
         illegal = batch.step_all(self.battles, actions, self._bots, self.max_steps, self._movers)
         battles, has_ended = self.battles, self._movers == NOBODY
         is_paid = (self.to_move().reshape(-1, 2) & (battles["n_actions"] > 0)) | has_ended[:, None]

@@ -32,7 +32,6 @@ def action_for(battle: Battle, gesture: str | tuple[int, int]) -> int | None:
     """None unless it stands for a legal action."""
     if not isinstance(gesture, str):
         return _clicked(battle, gesture)
-    action = {"w": WAIT, "d": FIRST_ON_HEX + N_KINDS * int(battle["stacks"]["hex"][battle["active"]]) + MOVE}.get(
-        gesture
-    )
+    defend = FIRST_ON_HEX + N_KINDS * int(battle["stacks"]["hex"][battle["active"]]) + MOVE
+    action = {"w": WAIT, "d": defend}.get(gesture)
     return action if action is not None and battle["mask"][action] else None

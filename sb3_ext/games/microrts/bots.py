@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.games.microrts import java
-from sb3_ext.games.microrts.encoding import ATTACK, FIRST_OPTIONS, NOOP, OFFSET, PRODUCE, PRODUCED_TYPE, REACH
+from sb3_ext.games.microrts.actions import ATTACK, FIRST_OPTIONS, NOOP, OFFSET, PRODUCE, PRODUCED_TYPE, REACH
 
 _PARTIAL = "ai.abstraction.partialobservability"
 BOT_CLASSES = {

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from numba import njit
 
 from sb3_ext.games.microrts import java
-from sb3_ext.games.microrts.encoding import ATTACK, HARVEST, MOVE, NOOP, PRODUCE, RETURN, UNIT_TYPES
+from sb3_ext.games.microrts.actions import ATTACK, HARVEST, MOVE, NOOP, PRODUCE, RETURN, UNIT_TYPES
 
 FULL = 100
 # On any tile: a wall; claimed by an own move or product; by an enemy's, ending in up to 5, 6-9, or 10 or more ticks;

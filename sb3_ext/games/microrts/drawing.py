@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sb3_ext.games.drawing import BOARD_PIXELS, SIDE_COLOURS, background, draw_scores, draw_title, font
-from sb3_ext.games.microrts.encoding import ATTACK, NOOP, UNIT_TYPES
+from sb3_ext.games.microrts.actions import ATTACK, NOOP, UNIT_TYPES
 from sb3_ext.games.microrts.match import Match
 
 _GROUND, _GRID, _WALL = (238, 236, 228), (205, 203, 195), (60, 84, 60)

@@ -9,13 +9,13 @@ import numpy as np
 
 from sb3_ext.errors import InputError, as_count, check_flag
 from sb3_ext.games.game import Game, Tick
-from sb3_ext.games.microrts import encoding
+from sb3_ext.games.microrts.actions import MOVE, NOOP, NVEC, TURNED_OPTIONS, turn_actions
 from sb3_ext.games.microrts.bots import BOT_CLASSES
 from sb3_ext.games.microrts.details import N_DETAILS, N_GLOBALS, detailed_space, write_details
 from sb3_ext.games.microrts.drawing import draw
-from sb3_ext.games.microrts.encoding import MOVE, N_PLANES, NOOP, NVEC
 from sb3_ext.games.microrts.maps import load_map
 from sb3_ext.games.microrts.match import ORDER_REWARDS, Match
+from sb3_ext.games.microrts.observation import N_PLANES, spaces_for, with_fog
 
 
 class MicroRTSGame(Game):
@@ -52,7 +52,7 @@ class MicroRTSGame(Game):
         self.skip_idle_ticks = check_flag("skip_idle_ticks", skip_idle_ticks)
         self.map = load_map(map)
         self.map_name, self._grid = self.map.name, self.map.walls.shape
-        self.observation_space, self.action_space = encoding.spaces_for(self._grid, self.partial_observability)
+        self.observation_space, self.action_space = spaces_for(self._grid, self.partial_observability)
         self.details = check_flag("details", details)
         if self.details:
             self.observation_space = detailed_space(self.observation_space)
@@ -80,7 +80,7 @@ class MicroRTSGame(Game):
             has_choice = options[:, MOVE:].any(axis=1)
             owners, ys, xs, options = (column[has_choice] for column in (owners, ys, xs, options))
         turned = owners % 2 == 1
-        options[turned] = options[turned][:, encoding.TURNED_OPTIONS]
+        options[turned] = options[turned][:, TURNED_OPTIONS]
         self._masks[owners, np.where(turned, ~ys, ys), np.where(turned, ~xs, xs)] = options  # ~i counts from the end
         self._can_act[owners] = True
 
@@ -98,7 +98,7 @@ class MicroRTSGame(Game):
         boards[turned] = self._planes[seats[turned]].astype(np.uint8)[:, ::-1, ::-1]
         if not self.skip_idle_ticks:
             masks[~self._can_act[seats], 0, 0, NOOP] = True  # a choice of one, which still counts as a decision
-        observation = {"obs": encoding.with_fog(boards) if self.partial_observability else boards, "mask": masks}
+        observation = {"obs": with_fog(boards) if self.partial_observability else boards, "mask": masks}
         return self._with_details(observation, seats) if self.details else observation
 
     def _with_details(self, observation: dict[str, np.ndarray], seats: np.ndarray) -> dict[str, np.ndarray]:
@@ -113,9 +113,8 @@ class MicroRTSGame(Game):
     def step(self, actions: np.ndarray) -> Tick:
         seats = np.flatnonzero(self._can_act)
         chosen, turned = actions[seats], seats % 2 == 1
-        if ((chosen < 0) | (chosen >= NVEC)).any():
-            raise InputError(f"An action is outside {self.action_space}.")
-        chosen[turned] = encoding.turn_actions(chosen[turned])
+        self.check_actions(chosen)
+        chosen[turned] = turn_actions(chosen[turned])
         self._actions[seats] = chosen
         may_score = np.zeros(self.n_seats, bool)
         may_score[seats] = (chosen[..., 0] > MOVE).any(axis=(1, 2))
@@ -160,5 +159,5 @@ class MicroRTSGame(Game):
         for row in np.flatnonzero(self._can_act[seats]):
             match, side = divmod(int(seats[row]), 2)
             advice = self.matches[match].advice(name, side)
-            actions[row] = encoding.turn_actions(advice) if side else advice
+            actions[row] = turn_actions(advice) if side else advice
         return actions

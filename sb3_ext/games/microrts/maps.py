@@ -9,11 +9,12 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sb3_ext.errors import InputError, as_count, check_choice
+from sb3_ext.games.maps import bundled_in, find_map
 from sb3_ext.games.microrts import java
-from sb3_ext.games.microrts.encoding import UNIT_TYPES
+from sb3_ext.games.microrts.actions import UNIT_TYPES
 
 MAX_SIDE = 256
-_MAX_FILE_BYTES = 2**24
+_MAX_BYTES = 2**24
 _MAX_INT = 2**31 - 1
 
 
@@ -50,7 +51,7 @@ class Map:
 
 
 def bundled_maps() -> dict[str, Path]:
-    return {path.stem: path for path in (java.start() / "maps").glob("**/*.xml")}
+    return bundled_in(java.start() / "maps", ".xml")
 
 
 def _number(element: ElementTree.Element, name: str, low: int = 0, high: int = _MAX_INT) -> int:
@@ -66,8 +67,6 @@ def _read_unit(element: ElementTree.Element, height: int, width: int) -> _Unit:
 
 
 def _read(path: Path) -> Map:
-    if path.stat().st_size > _MAX_FILE_BYTES:
-        raise InputError(f"It is larger than {_MAX_FILE_BYTES // 2**20} MB.")
     root = ElementTree.fromstring(path.read_bytes().lstrip())
     height, width = _number(root, "height", 1, MAX_SIDE), _number(root, "width", 1, MAX_SIDE)
     # Some bundled maps have digits to spare, which the engine ignores.
@@ -86,13 +85,8 @@ def _read(path: Path) -> Map:
 
 def load_map(name: str | Path) -> Map:
     """From a file's path, a bundled map's name, or the makers' spelling of one: "maps/8x8/basesWorkers8x8A.xml"."""
-    path = next((path for path in (Path(str(name)), java.start() / str(name)) if path.is_file()), None)
-    if path is None:
-        bundled, stem = bundled_maps(), str(name).removesuffix(".xml")
-        if stem not in bundled and stem != str(name):
-            raise InputError(f"There is no map file at {name}.")
-        check_choice("map", stem, bundled, ", or the path of an XML file")
-        path = bundled[stem]
+    is_the_makers = not Path(str(name)).is_file() and (java.start() / str(name)).is_file()
+    path = find_map(java.start() / str(name) if is_the_makers else name, bundled_maps(), _MAX_BYTES)
     try:
         return _read(path)
     except (InputError, ElementTree.ParseError) as error:

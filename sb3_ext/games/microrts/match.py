@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.games.microrts import java
+from sb3_ext.games.microrts.actions import UNIT_TYPES
 from sb3_ext.games.microrts.bots import BOT_CLASSES, Bot
-from sb3_ext.games.microrts.encoding import UNIT_TYPES
 from sb3_ext.games.microrts.maps import Map
 
 # The engine pays these for giving an order, not for completing it.

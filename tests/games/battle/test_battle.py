@@ -4,7 +4,8 @@ import pytest
 import sb3_ext
 from sb3_ext import InputError
 from sb3_ext.games.battle import BattleGame, maps
-from sb3_ext.games.battle.moves import ENEMY_HEALTH, MIRRORED, N_MOVES, RADIUS, STAY, STEPS
+from sb3_ext.games.battle.actions import MIRRORED, N_MOVES, STAY, STEPS
+from sb3_ext.games.battle.observation import ENEMY_HEALTH, RADIUS
 from scripts.battle_fairness import winners
 
 EAST = N_MOVES + STEPS[N_MOVES:].tolist().index([0, 1])  # a blow towards the enemy's side

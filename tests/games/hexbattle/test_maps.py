@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sb3_ext import InputError
-from sb3_ext.games.hexbattle import armies, measuring
+from sb3_ext.games.hexbattle import armies, maps, measuring
 from sb3_ext.games.hexbattle.state import CREATURES
 
 SMALL = armies.generate(16, 50_000, 2, 4, seed=0)
@@ -31,13 +31,13 @@ def test_generated_armies_keep_to_the_recipe(value, fewest, most):
 
 
 def test_the_bundled_maps():
-    sizes = {name: len(armies.load_map(path)) for name, path in armies.BUNDLED.items()}
+    sizes = {name: len(maps.load_map(name).armies) for name in maps.BUNDLED}
     assert sizes == {"train": 4096, "3stack-20K": 64, "3stack-300K": 64, "7stack-300K": 64}
 
 
 def test_a_map_reads_the_same_however_it_was_saved(tmp_path):
     (path := tmp_path / "mes armées.json").write_bytes(codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode())
-    armies.save_map(path, armies.load_map(path))
+    maps.save_map(path, maps.load_map(path).armies)
     assert path.read_text() == TEXT
 
 
@@ -54,7 +54,7 @@ def test_a_map_reads_the_same_however_it_was_saved(tmp_path):
 def test_a_mistake_in_a_map_is_named(old, new, message, tmp_path):
     (tmp_path / "map.json").write_text(TEXT.replace(old, new))
     with pytest.raises(InputError, match=message):
-        armies.load_map(tmp_path / "map.json")
+        maps.load_map(tmp_path / "map.json")
 
 
 def test_interrupted_and_shared_measurements_equal_one_whole_run(tmp_path, monkeypatch):
@@ -100,7 +100,9 @@ def test_the_commands_halve_the_spread_and_a_failed_run_overwrites_nothing(run, 
     assert "Wrote b.json" in run(
         "maps", "rebalance", "a.json", "-o", "b.json", "--db", "a.db", "--target-spread", 0.09, "--battles", 1000
     )
-    before, after = (measuring.measure(armies.load_map(tmp_path / f"{name}.json"), 2000, 99).spread for name in "ab")
+    before, after = (
+        measuring.measure(maps.load_map(tmp_path / f"{name}.json").armies, 2000, 99).spread for name in "ab"
+    )
     assert after < before / 2
     assert (tmp_path / "b.png").is_file()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sb3_ext import hexes
-from sb3_ext.games.hexbattle import HexBattleGame, armies, batch, combat, opening, rules
+from sb3_ext.games.hexbattle import HexBattleGame, batch, combat, maps, opening, rules
 from sb3_ext.games.hexbattle.state import BATTLE, BLOCKED, CREATURES, FREE, NAMES, legal_by_hex
 from sb3_ext.hexes import MOVE, NEIGHBOURS, REARS, SHOOT, WAIT
 
@@ -176,7 +176,7 @@ def test_in_random_battles_every_legal_action_is_accepted_and_stacks_never_overl
 
 
 def attackers_share(bots, n, mirrored=False):
-    rng, pool = np.random.default_rng(0), armies.load_map(armies.find_map("train"))
+    rng, pool = np.random.default_rng(0), maps.load_map("train").armies
     pairs = rng.integers(len(pool), size=(n, 2))[:, [0, 1 - mirrored]]
     numbers = np.array([batch.BOT_NAMES.index(name) for name in bots])
     winners = batch.play_out(np.zeros(1, BATTLE), CREATURES, pool[pairs], rng.integers(2**63, size=n), numbers)

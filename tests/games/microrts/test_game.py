@@ -4,9 +4,10 @@ import pytest
 
 from sb3_ext import MPPO, InputError, make_vec_env
 from sb3_ext.evaluation.matches import Contest, evaluate
-from sb3_ext.games.microrts import MicroRTSGame, details, encoding, java
+from sb3_ext.games.microrts import MicroRTSGame, details, java
 from sb3_ext.games.microrts.bots import BOT_CLASSES
 from sb3_ext.games.microrts.match import ORDER_REWARDS
+from sb3_ext.games.microrts.observation import ACTIVITY, OWNER
 from sb3_ext.layout import has_decision, sample_legal
 from tests.conftest import ROOT
 
@@ -104,7 +105,7 @@ def test_every_bot_loads_and_gives_orders_in_silence(bot, capfd):
     was_busy = False
     for _ in range(400):
         game.step(np.zeros((2, 8, 8, 7), np.uint8))
-        if was_busy := game.observe(np.array([0]))["obs"][..., encoding.ACTIVITY + 1 :].any():
+        if was_busy := game.observe(np.array([0]))["obs"][..., ACTIVITY + 1 :].any():
             break
     assert was_busy == (bot != "passiveAI")
     assert capfd.readouterr() == ("", "")
@@ -116,9 +117,7 @@ def test_a_time_out_is_a_truncation_with_the_true_last_board():
     assert dones[0]
     assert info["TimeLimit.truncated"]
     assert info["match"]["outcome"] == 0
-    enemies = [
-        board[..., encoding.OWNER + 2].sum() for board in (info["terminal_observation"]["obs"], observation["obs"])
-    ]
+    enemies = [board[..., OWNER + 2].sum() for board in (info["terminal_observation"]["obs"], observation["obs"])]
     assert enemies == [4, 2]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from sb3_ext.games.battle.moves import N_ACTIONS, N_MOVES, STAY, STEPS
+from sb3_ext.games.battle.actions import N_ACTIONS, N_MOVES, STAY, STEPS
 
 _FAR = 10_000
 
