@@ -1,15 +1,34 @@
 """Messages for bad input: each names the cause and the valid choices."""
 
 import difflib
+import errno
 import importlib
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+
+_UNHARMED = "The checkpoints saved so far are unharmed."
 
 
 class InputError(ValueError):
     """Something the user can fix. Commands print it without a traceback."""
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    """For a run of the zoo's, whose scripts catch nothing."""
+    try:
+        yield
+    except InputError as error:
+        raise SystemExit(f"Error: {error}") from None
+    except FloatingPointError as error:
+        raise SystemExit(f"Error: {error} {_UNHARMED}") from None
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        raise SystemExit(f"Error: The disk is full. {_UNHARMED}") from None
 
 
 def check_choice(kind: str, name: Any, choices: Iterable[str], others: str = "") -> None:
@@ -61,8 +80,15 @@ def check_keys(kind: str, given: Any, choices: Iterable[str]) -> None:
         check_choice(kind, name, valid)
 
 
+def as_mapping(name: str, value: Any) -> dict[str, Any]:
+    """A copy. None is an empty one."""
+    if not (value is None or hasattr(value, "keys")):
+        raise InputError(f"{name} takes settings with their values, got {value!r}.")
+    return dict(value or {})
+
+
 def as_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    """A finite number within bounds. Text is accepted, because YAML reads `3e-4` as text."""
+    """A finite number within bounds. Text that spells one is accepted."""
     try:
         number = float(value)
     except (TypeError, ValueError):

@@ -140,6 +140,12 @@ def observation_settings(env_id: str, env_kwargs: dict[str, Any] | None) -> dict
     return {name: value for name, value in (env_kwargs or {}).items() if name in names}
 
 
+def check_env_settings(settings: dict[str, Any]) -> None:
+    """Refuse those that `make_vec_env` would take for its own arguments."""
+    if taken := settings.keys() & keywords_of(make_vec_env) - {"render_mode"}:
+        raise InputError(f"{min(taken)} is not an env setting{': use --seed' * (min(taken) == 'seed')}.")
+
+
 def make_vec_env(
     env_id: str,
     n_envs: int = 1,

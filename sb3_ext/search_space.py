@@ -24,7 +24,7 @@ class Dimension:
     @classmethod
     def parse(cls, name: str, spec: Any) -> "Dimension":
         if isinstance(spec, list | tuple) and spec:
-            return cls("choice", tuple(number_if_spelt(value) for value in spec))
+            return cls("choice", tuple(spec))
         if not isinstance(spec, Mapping) or len(spec) != 1:
             raise InputError(f"{name} needs a list of choices, or a range such as {{log: [1e-4, 1e-2]}}; got {spec!r}.")
         ((kind, ends),) = spec.items()
@@ -61,14 +61,6 @@ class Dimension:
             stride *= math.ceil(_STRIDE / stride)
         stride *= 1 if rng.random() < 0.5 else -1
         return min(max(position + (stride if 0 <= position + stride <= 1 else -stride), 0.0), 1.0)
-
-
-def number_if_spelt(value: Any) -> Any:
-    """YAML reads `3e-4` as text."""
-    try:
-        return float(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
 
 
 def parse_space(space: Any) -> dict[str, Dimension]:

@@ -23,3 +23,9 @@ def test_each_loads_and_beats_a_weak_bot(model):
     assert evaluate(Contest(str(model), bot), 4)["wins"] >= 3
     with zipfile.ZipFile(model) as archive:
         assert "system_info.txt" not in archive.namelist()
+
+
+@pytest.mark.parametrize("model", [model for model in MODELS if "Lux" in model.name], ids=lambda model: model.parts[-4])
+def test_the_lux_agents_survive_whole_games(model):
+    stats = evaluate(Contest(str(model), "self"), 4)["stats"]
+    assert stats["reached_last_turn"] >= 0.75 and stats["ice_refined"] > 20_000

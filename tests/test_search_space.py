@@ -14,7 +14,7 @@ from sb3_ext.search_space import Dimension, with_values
         ({"log": ["1e-4", "3e-3"]}, lambda x: type(x) is float and 1e-4 <= x <= 3e-3),
         ({"uniform": [-1, 0.1234567]}, lambda x: -1 <= x <= 0.1234567),
         ({"int": [1, 4]}, lambda x: type(x) is int and 1 <= x <= 4),
-        (["3e-4", 0.5, "hardest"], lambda x: x in (3e-4, 0.5, "hardest")),
+        ([3e-4, 0.5, "hardest"], lambda x: x in (3e-4, 0.5, "hardest")),
     ],
 )
 def test_a_walk_of_mutations_stays_in_range_and_in_type_and_moves(spec, is_valid):

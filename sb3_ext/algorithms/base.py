@@ -23,7 +23,7 @@ from sb3_ext.policies.base import NetworkPolicy, entries_of, with_mask
 from sb3_ext.policies.policies import POLICIES, MaskedPolicy
 from sb3_ext.preprocessing import Observation, Preprocessing
 from sb3_ext.schedules import parse_schedule, value_at
-from sb3_ext.spaces import has_mask
+from sb3_ext.spaces import action_layout, has_mask
 from sb3_ext.wrappers import preprocessing_of, untransposed
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class MaskedAlgorithm(BaseAlgorithm):
 
     @classmethod
     def _policy_class(cls, policy: Any) -> type[MaskedPolicy]:
-        if isinstance(policy, str):
+        if not isinstance(policy, type):
             check_choice("policy", policy, cls.policy_aliases)
             policy = cls.policy_aliases[policy]
         if not issubclass(policy, MaskedPolicy):
@@ -71,6 +71,7 @@ class MaskedAlgorithm(BaseAlgorithm):
 
     @staticmethod
     def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        action_layout(env.action_space)  # refuses continuous actions
         return untransposed(BaseAlgorithm._wrap_env(env, verbose, monitor_wrapper))
 
     def _setup_model(self) -> None:
@@ -261,6 +262,7 @@ class MaskedAlgorithm(BaseAlgorithm):
         """As in SB3. Where the network allows, the env's board may have another size than the saved one."""
         if (algo := checkpoints.read_manifest(path)["algo"]) != cls.algo_name:
             raise InputError(f"{path} holds a model of {algo}, not of {cls.algo_name}.")
+        checkpoints.check_whole(path)
         saved = checkpoints.read_settings(path, "policy_class", "observation_space", "action_space")
         if env is not None:
             env = cls._wrap_env(env)

@@ -64,6 +64,17 @@ def read_manifest(source: Source) -> dict[str, Any]:
     return manifest
 
 
+def check_whole(source: Source) -> None:
+    with open_checkpoint(source) as archive:
+        if archive.testzip() is not None:
+            raise zipfile.BadZipFile
+
+
+def _outline(observations: spaces.Space, actions: spaces.Space) -> str:
+    shapes = ", ".join(f"{name} {list(space.shape or ())}" for name, space in sorted(entries_of(observations).items()))
+    return f"{shapes} and {actions}"
+
+
 def check_fits(saved: Any, observation_space: spaces.Space, action_space: spaces.Space, what: str) -> None:
     """Refuse spaces that a policy cannot act in. `saved` maps "policy_class" and its two spaces."""
     any_size = saved["policy_class"].network_class.any_board_size
@@ -76,8 +87,8 @@ def check_fits(saved: Any, observation_space: spaces.Space, action_space: spaces
     if signature(saved["observation_space"], saved["action_space"]) != signature(observation_space, action_space):
         raise InputError(
             f"{what} does not fit this env. Its {saved['policy_class'].__name__} was built for "
-            f"{saved['observation_space']} and {saved['action_space']}; "
-            f"the env has {observation_space} and {action_space}."
+            f"{_outline(saved['observation_space'], saved['action_space'])}; "
+            f"the env has {_outline(observation_space, action_space)}."
         )
 
 

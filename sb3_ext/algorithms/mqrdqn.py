@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, is_vecenv_wr
 from sb3_ext.algorithms.maths import quantile_loss
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
 from sb3_ext.algorithms.replay import CompactReplayBuffer, Transitions, through
-from sb3_ext.errors import InputError, as_count, as_number
+from sb3_ext.errors import InputError, as_count, as_mapping, as_number
 from sb3_ext.layout import has_decision, sample_legal
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.policies.quantile import QuantilePolicy, best_legal
@@ -43,7 +43,7 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
         policy_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        self.discount_per, policy_kwargs = discount_per, dict(policy_kwargs or {})
+        self.discount_per, policy_kwargs = discount_per, as_mapping("policy_kwargs", policy_kwargs)
         if not (isinstance(policy, type) and issubclass(policy, QuantilePolicy)):
             policy, policy_kwargs["network_class"] = QuantilePolicy, self._policy_class(policy).network_class
         if "batch_size" in kwargs:  # the parent divides by it

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.algorithms.replay import CompactReplayBuffer
-from sb3_ext.errors import InputError, as_count, as_number
+from sb3_ext.errors import InputError, as_count, as_number, check_choice
 from sb3_ext.networks.network import Network
 from sb3_ext.preprocessing import Observation
 
@@ -48,8 +48,11 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
             setattr(self, name, as_count(name, getattr(self, name), lowest))
         if self.max_grad_norm is not None:
             self.max_grad_norm = as_number("max_grad_norm", self.max_grad_norm, 0)
-        if not isinstance(self.train_freq, tuple):
-            self.train_freq = tuple(x) if isinstance(x := self.train_freq, list) else as_count("train_freq", x)
+        if not isinstance(self.train_freq, TrainFreq):
+            is_pair = isinstance(self.train_freq, list | tuple) and len(self.train_freq) == 2
+            count, unit = self.train_freq if is_pair else (self.train_freq, "step")
+            check_choice("unit of train_freq", unit, ("step", "episode"))
+            self.train_freq = as_count("train_freq", count), unit
         self.optimize_memory_usage = False  # the buffer keeps each observation once in any case
         self.replay_buffer_class = self.replay_buffer_class or self.buffer_class
         if not issubclass(self.replay_buffer_class, self.buffer_class):

@@ -14,7 +14,7 @@ from sb3_ext.algorithms.buffers import CompactRolloutBuffer, FinishedRollout
 from sb3_ext.algorithms.rollout_workers import RolloutWorkers
 from sb3_ext.algorithms.unit_credit import UnitCredit
 from sb3_ext.algorithms.warm_start import WarmStart
-from sb3_ext.errors import InputError, as_count, as_number, check_flag
+from sb3_ext.errors import InputError, as_count, as_mapping, as_number, check_flag
 from sb3_ext.layout import has_decision
 from sb3_ext.packing import STATE, Packed
 from sb3_ext.policies.policies import MaskedPolicy
@@ -50,7 +50,7 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
         self.rollout_buffer_class = self.rollout_buffer_class or CompactRolloutBuffer
         if not issubclass(self.rollout_buffer_class, CompactRolloutBuffer):
             raise InputError("rollout_buffer_class must be CompactRolloutBuffer or a subclass of it.")
-        self.policy_kwargs = {**self.policy_parts, **self.policy_kwargs}
+        self.policy_kwargs = {**self.policy_parts, **as_mapping("policy_kwargs", self.policy_kwargs)}
         for name, users in _USERS_OF.items():
             if bool(self.policy_kwargs.get(name)) != (name in self.policy_parts):
                 raise InputError(f"{name} is needed by {users}, and taken by no other algorithm.")

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-import yaml
 from typer.core import TyperCommand
 
-from sb3_ext.errors import InputError, import_users_module
+from sb3_ext.errors import import_users_module
+from sb3_ext.yaml_text import parse_setting
 
 
 def _import_all(modules: list[str] | None) -> list[str]:
@@ -51,13 +51,4 @@ class ListsLikeTheZoo(TyperCommand):
 
 
 def settings_from(pairs: Sequence[str] | None) -> dict[str, Any]:
-    settings = {}
-    for pair in pairs or ():
-        name, colon, value = pair.partition(":")
-        try:
-            settings[name] = yaml.safe_load(value)
-        except yaml.YAMLError:
-            colon = ""
-        if not colon:
-            raise InputError(f"--env-kwargs takes name:value with a YAML value, such as map_size:32; got {pair!r}.")
-    return settings
+    return dict(parse_setting(pair, ":") for pair in pairs or ())

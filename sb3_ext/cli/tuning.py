@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-import yaml
 
 from sb3_ext.cli.options import GymPackages, Track, WandbEntity, WandbProject
 from sb3_ext.errors import InputError
+from sb3_ext.yaml_text import parse_setting
 
 LogFolder = Annotated[Path, typer.Option("--log-folder", "-f")]
 
@@ -59,18 +59,9 @@ def sweep(
 
     Example: sb3-ext sweep --algo mppo --env HexBattle-v0 --learning_rate=0.001 --env_kwargs.reward_weights.win=0.5
     """
-    from sb3_ext.search_space import number_if_spelt
     from sb3_ext.tuning.sweep import run_sweep_trial
     from sb3_ext.zoo.experiment import Experiment
 
-    values = {}
-    for word in context.args:
-        name, equals, value = word.removeprefix("--").partition("=")
-        try:
-            values[name] = None if value == "None" else number_if_spelt(yaml.safe_load(value))
-        except yaml.YAMLError:
-            equals = ""
-        if not equals:
-            raise InputError(f"A change to the recipe is written --name=value, with a YAML value; got {word!r}.")
+    values = dict(parse_setting(word.removeprefix("--"), "=") for word in context.args)
     flags = {"seed": seed, "log_folder": str(log_folder), "gym_packages": gym_packages or []}
     run_sweep_trial(Experiment.read(algo, env, conf, **flags), values, n_evaluations)

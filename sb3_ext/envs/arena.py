@@ -80,7 +80,11 @@ class Arena:
         self.tables = plan_tables(self.shares, self.n_rows, game.team_size, check_flag("mirror", mirror))
         if len(self.tables) > 1:
             game.close()
-            game = game_class(n_matches=len(self.tables), **game_kwargs)
+            try:
+                game = game_class(n_matches=len(self.tables), **game_kwargs)
+            except MemoryError as error:
+                size = str(error).partition(" for ")[0]
+                raise InputError(f"{len(self.tables):,} matches do not fit in memory. {size}. Lower n_envs.") from None
         self.game, self._new_game = game, partial(game_class, n_matches=1, **game_kwargs)
         self._reports_moves = False
         weights = game.default_reward_weights if reward_weights is None else reward_weights

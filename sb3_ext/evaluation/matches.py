@@ -14,6 +14,7 @@ from sb3_ext.algorithms.checkpoints import read_settings
 from sb3_ext.errors import InputError, as_count, check_choice
 from sb3_ext.registry import (
     TEST_SEEDS,
+    check_env_settings,
     game_ids,
     game_of,
     game_settings,
@@ -81,8 +82,7 @@ class Venue:
         self.env_id = str(contest.env_id)
         seed = as_count("seed", contest.seed, 0, 2**32 - 1)
         settings = {**(contest.env_kwargs or {}), **extra_settings, "opponents": contest.opponent, "mirror": False}
-        if "seed" in settings:
-            raise InputError("seed is not an env setting: use --seed.")
+        check_env_settings(settings)
         probe = make_vec_env(self.env_id, **settings)
         self.team_size = probe.game.team_size
         probe.close()

@@ -16,6 +16,7 @@ from sb3_ext.preprocessing import Observation
 from sb3_ext.spaces import as_mask, has_mask, mask_shape
 
 _ACTIVATIONS = ("ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Tanh")
+_OPTIMIZERS = ("Adam", "AdamW", "RMSprop", "SGD")
 
 
 def entries_of(space: spaces.Space) -> dict[str, spaces.Space]:
@@ -57,11 +58,20 @@ class NetworkPolicy(BasePolicy):
         self,
         observation_space: spaces.Space,
         action_space: spaces.Space,
-        optimizer_class: type[th.optim.Optimizer],
+        optimizer_class: Any,
         optimizer_kwargs: dict[str, Any] | None,
         network_kwargs: dict[str, Any],
     ) -> None:
         """In place of the parents' constructors."""
+        if isinstance(optimizer_class, str):  # all that a YAML mapping can hold
+            check_choice("optimizer_class", optimizer_class, _OPTIMIZERS)
+            optimizer_class = getattr(th.optim, optimizer_class)
+        if getattr(optimizer_class, "__module__", "").startswith(
+            "torch."
+        ):  # another's may take keywords that it does not name
+            check_keys(
+                "optimizer_kwargs setting", optimizer_kwargs or {}, keywords_of(optimizer_class) - {"params", "lr"}
+            )
         if optimizer_class is th.optim.Adam:
             optimizer_kwargs = {"fused": True, **({"eps": 1e-5} if optimizer_kwargs is None else optimizer_kwargs)}
         BasePolicy.__init__(
@@ -69,7 +79,7 @@ class NetworkPolicy(BasePolicy):
         )
         settings = keywords_of(self.network_class, type(self)) - {"inputs", "grid", "lr_schedule"}
         check_keys("policy_kwargs setting", network_kwargs, settings - {"observation_space", "action_space"})
-        if isinstance(activation := network_kwargs.get("activation_fn"), str):  # all that a YAML mapping can hold
+        if isinstance(activation := network_kwargs.get("activation_fn"), str):
             check_choice("activation_fn", activation, _ACTIVATIONS)
             network_kwargs["activation_fn"] = getattr(th.nn, activation)
         self.network_kwargs = network_kwargs

@@ -14,6 +14,7 @@ from sb3_ext.errors import InputError, as_count, as_number, check_choice, check_
 from sb3_ext.files import atomic_write
 from sb3_ext.registry import observation_settings
 from sb3_ext.search_space import Dimension, parse_space, with_values
+from sb3_ext.yaml_text import read_yaml
 from sb3_ext.zoo.experiment import Experiment
 
 FORMAT_VERSION = 1
@@ -67,11 +68,7 @@ class Settings:
 
     @classmethod
     def read(cls, path: Path, overrides: dict[str, Any]) -> "Settings":
-        try:
-            given = yaml.safe_load(path.read_bytes())
-        except yaml.YAMLError as error:
-            raise InputError(f"Cannot read {path}: {error}") from None
-        check_keys("PBT setting", given, keywords_of(cls))
+        check_keys("PBT setting", given := read_yaml(path), keywords_of(cls))
         given = {name: value for name, value in (given | overrides).items() if value is not None}
         if missing := {"algo", "env", "interval", "mutations"} - given.keys():
             raise InputError(f"{path} has no {' and no '.join(sorted(missing))}.")

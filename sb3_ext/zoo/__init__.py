@@ -2,7 +2,7 @@
 
 import sys
 
-from sb3_ext.errors import InputError
+from sb3_ext.errors import InputError, without_traceback
 
 _has_begun = False
 
@@ -31,3 +31,9 @@ def register_or_warn() -> None:
         register()
     except InputError as error:
         print(error, file=sys.stderr)
+        return
+    if getattr(sys.modules["__main__"].__spec__, "name", "") == "rl_zoo3.train":
+        from sb3_ext.zoo.command_line import check_training_flags
+
+        with without_traceback():
+            check_training_flags()

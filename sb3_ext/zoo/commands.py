@@ -6,17 +6,19 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sb3_ext.errors import InputError, import_users_module
+from sb3_ext.errors import InputError, import_users_module, without_traceback
 from sb3_ext.files import remove_drafts
 from sb3_ext.zoo import register
 
 
 def run_training(args: Sequence[str]) -> None:
     register()
-    from sb3_ext.zoo.tracking import claim_track_flag
+    from sb3_ext.zoo.command_line import check_training_flags, claim_track_flag
 
     sys.argv = ["sb3-ext train", *args]
     claim_track_flag()
+    with without_traceback():
+        check_training_flags()
     importlib.import_module("rl_zoo3.train").train()
 
 

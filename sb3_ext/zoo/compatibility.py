@@ -28,6 +28,7 @@ _EXPECTED: dict[str, dict[str, tuple[str, ...]]] = {  # module: {name: parameter
     },
     "rl_zoo3.utils": {
         "ALGOS": (),
+        "StoreDict.__call__": ("parser", "namespace", "values"),
         "VecFrameStack": (),
         "make_vec_env": _MAKE_VEC_ENV,
         "get_model_path": ("exp_id", "folder", "algo", "env_name"),

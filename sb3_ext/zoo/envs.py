@@ -8,8 +8,7 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
-from sb3_ext.errors import InputError
-from sb3_ext.registry import game_ids, make_vec_env
+from sb3_ext.registry import check_env_settings, game_ids, make_vec_env
 from sb3_ext.spaces import has_mask
 from sb3_ext.wrappers import MaskInObservation, VecObsFrameStack, find_mask
 
@@ -31,8 +30,7 @@ def env_maker(stock: Callable[..., VecEnv]) -> Callable[..., VecEnv]:
             print(f"{env_id} runs in this process: piping its boards between processes costs more than stepping them.")
         if kwargs.get("wrapper_class") is not None:  # a gymnasium wrapper needs an env of its own for each seat
             return stock(make_env, *args, **{**kwargs, "vec_env_cls": DummyVecEnv, "vec_env_kwargs": None})
-        if "seed" in (kwargs["env_kwargs"] or {}):
-            raise InputError("seed is not an env setting: use --seed.")
+        check_env_settings(kwargs["env_kwargs"] or {})
         folder = kwargs.get("monitor_dir")
         if folder is not None:
             Path(folder).mkdir(parents=True, exist_ok=True)

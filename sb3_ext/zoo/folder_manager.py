@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import torch as th
 import yaml
 from rl_zoo3.exp_manager import ExperimentManager
@@ -20,6 +19,7 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from sb3_ext.algorithms.checkpoints import RESUME_FILE, read_settings
 from sb3_ext.errors import InputError, check_choice, import_users_module
 from sb3_ext.registry import ALGORITHMS
+from sb3_ext.zoo.command_line import check_env_id
 from sb3_ext.zoo.manager import MaskedExperimentManager
 from sb3_ext.zoo.resuming import find_evaluation, pools_of, read_state
 
@@ -48,8 +48,7 @@ def plain_flags(algo: str, env_id: str, **given: Any) -> argparse.Namespace:
     check_choice("algorithm", algo, ALGORITHMS)
     for package in given.get("gym_packages", ()):
         import_users_module(package)
-    if env_id not in gym.registry:
-        check_choice("env", env_id, gym.registry, ", or your own with gym_packages")
+    check_env_id(env_id)
     flags = {"algo": algo, "env": env_id, "log_folder": "logs", "tensorboard_log": "", "gym_packages": [], "seed": 0}
     flags |= {"eval_freq": -1, "eval_episodes": 5, "n_eval_envs": 1, "save_freq": -1, "log_interval": -1, "verbose": 0}
     flags |= {"env_kwargs": None, "eval_env_kwargs": None, "trained_agent": "", "vec_env": "dummy", "device": "auto"}

@@ -1,18 +1,16 @@
 """The zoo's `ExperimentManager` as our algorithms get it."""
 
-import errno
+import copy
 import shutil
 import signal
 import sys
 import uuid
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from pprint import pprint
 from typing import Any
 
 import torch as th
-import yaml
 from rl_zoo3.exp_manager import ExperimentManager
 from rl_zoo3.utils import ALGOS
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -21,7 +19,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_no
 
 from sb3_ext.algorithms.checkpoints import read_settings
 from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
-from sb3_ext.errors import InputError, as_count, check_flag, check_keys
+from sb3_ext.errors import InputError, as_count, as_mapping, check_flag, check_keys, keywords_of, without_traceback
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.registry import VALIDATION_SEEDS, game_ids, observation_settings, playback_settings
 from sb3_ext.schedules import parse_schedule, value_at
@@ -31,35 +29,16 @@ from sb3_ext.wrappers import untransposed
 from sb3_ext.zoo.envs import stack_frames, with_mask_lifted
 from sb3_ext.zoo.normalization import carry_on, normalize_by_plane
 from sb3_ext.zoo.periodic import GifCallback
-from sb3_ext.zoo.recipes import default_recipes, tuned
+from sb3_ext.zoo.recipes import checked, default_recipes, is_yaml, read_recipe, tuned
 from sb3_ext.zoo.resuming import ResumeCallback
 from sb3_ext.zoo.tracking import TrackingCallback, tracking_of
 
-_ZOO_KEYS = {"n_envs", "n_timesteps", "normalize", "frame_stack", "callback"}
-_ZOO_KEYS |= {"env_kwargs", "env_wrapper", "vec_env_wrapper", "monitor_kwargs"}
-_OUR_KEYS = {"evaluation", "num_threads", "save_gifs", "search_space"}
-_SET_BY_FLAGS = {"env", "seed", "verbose", "device", "tensorboard_log", "_init_setup_model"}
-_UNHARMED = "The checkpoints saved so far are unharmed."
 # A recipe's `evaluation` keys that a flag overrides: (the manager's attribute, the flag, its default).
 _EVALUATION_FLAGS = {
     "freq": ("eval_freq", "--eval-freq", 25_000),
     "episodes": ("n_eval_episodes", "--eval-episodes", 5),
     "n_envs": ("n_eval_envs", "--n-eval-envs", 1),
 }
-
-
-@contextmanager
-def without_traceback() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise SystemExit(f"Error: {error}") from None
-    except FloatingPointError as error:
-        raise SystemExit(f"Error: {error} {_UNHARMED}") from None
-    except OSError as error:
-        if error.errno != errno.ENOSPC:
-            raise
-        raise SystemExit(f"Error: The disk is full. {_UNHARMED}") from None
 
 
 class _BindingEvalCallback(EvalCallback):
@@ -107,13 +86,22 @@ class MaskedExperimentManager(ExperimentManager):
         self.tracker = tracker
         self.callbacks.append(TrackingCallback(tracker, Path(self.save_path), self.save_freq))
 
-    def _read_recipe(self) -> dict[str, Any]:
+    def _read_untuned_recipe(self) -> dict[str, Any]:
+        if is_yaml(self.config):
+            print(f"Loading hyperparameters from: {self.config}")
+            recipe = read_recipe(Path(self.config), self.env_name.gym_id, "atari" if self._is_atari else "default")
+            pprint(recipe := recipe | (self.custom_hyperparams or {}))
+            return recipe
         # The zoo would skip trial 0, and put a trial's plain numbers in the place of schedules.
-        trial_id, self.trial_id = self.trial_id, None
+        without_trial = copy.copy(self)
+        without_trial.trial_id = None
         try:
-            recipe = super().read_hyperparameters()[0]
-        except (OSError, ValueError, ImportError, AttributeError, yaml.YAMLError) as error:
-            raise InputError(f"Cannot read the recipe in {self.config}: {error}") from None
+            return ExperimentManager.read_hyperparameters(without_trial)[0]
+        except (OSError, ValueError, ImportError, AttributeError, KeyError) as error:
+            raise InputError(f"{self.config} is neither a .yml file nor Python with `hyperparams`: {error}") from None
+
+    def _read_recipe(self) -> dict[str, Any]:
+        recipe, trial_id = self._read_untuned_recipe(), self.trial_id
         if trial_id is None:
             return recipe
         if not (self.storage and self.study_name):
@@ -128,17 +116,8 @@ class MaskedExperimentManager(ExperimentManager):
     def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
         # The zoo lets --env-kwargs replace the recipe's whole; we lay them over it.
         from_flags, self.env_kwargs = self.env_kwargs, {}
-        recipe = self._read_recipe()
-        check_keys("recipe key", recipe, self._setting_names - _SET_BY_FLAGS | _ZOO_KEYS | _OUR_KEYS)
-        if missing := {"policy", "n_timesteps"} - recipe.keys():
-            raise InputError(
-                f"The recipe for {self.env_name} in {self.config} has no {' and no '.join(sorted(missing))}."
-            )
-        for key in {"n_timesteps", "n_envs", "frame_stack", "num_threads"} & recipe.keys():
-            recipe[key] = as_count(key, recipe[key])
-        if not isinstance(recipe.get("env_kwargs") or {}, dict):
-            raise InputError(f"env_kwargs takes settings with their values, got {recipe['env_kwargs']!r}.")
-        recipe["env_kwargs"] = {**self._fit_to_agent(recipe.get("env_kwargs") or {}), **from_flags}
+        recipe = checked(self._read_recipe(), self._setting_names, f"The recipe for {self.env_name} in {self.config}")
+        recipe["env_kwargs"] = self._fit_to_agent(as_mapping("env_kwargs", recipe.get("env_kwargs"))) | from_flags
         saved = OrderedDict(sorted(recipe.items()))
 
         recipe.pop("search_space", None)
@@ -166,7 +145,15 @@ class MaskedExperimentManager(ExperimentManager):
                 setattr(self, attribute, as_count(f"evaluation's {key}", plan[key], -1 if key == "freq" else 1))
         self.deterministic_eval = check_flag("deterministic", plan.get("deterministic", self.deterministic_eval))
         base = playback_settings(env_kwargs) if self._is_game else env_kwargs
-        self.eval_env_kwargs = {**base, **(plan.get("env_kwargs") or {}), **(self._eval_env_kwargs_args or {})}
+        own = as_mapping("evaluation's env_kwargs", plan.get("env_kwargs"))
+        self.eval_env_kwargs = base | own | (self._eval_env_kwargs_args or {})
+
+    def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
+        """The zoo imports the classes that a recipe names, and evaluates what it writes as Python."""
+        try:
+            return super()._preprocess_hyperparams(hyperparams)
+        except (ImportError, AttributeError, NameError, SyntaxError, TypeError, ValueError) as error:
+            raise InputError(f"A class or Python text in the recipe failed: {type(error).__name__}: {error}") from None
 
     @staticmethod
     def _preprocess_schedules(hyperparams: dict[str, Any]) -> dict[str, Any]:
@@ -176,6 +163,7 @@ class MaskedExperimentManager(ExperimentManager):
         return hyperparams
 
     def _maybe_normalize(self, env: VecEnv, eval_env: bool) -> VecEnv:
+        check_keys("normalize setting", self.normalize_kwargs, keywords_of(VecNormalize) - {"venv"})
         if has_mask(env.observation_space):
             entries = sorted(env.observation_space.keys() - {"mask", "globals"})  # type: ignore[attr-defined]
             self.normalize_kwargs = {"norm_obs_keys": entries, **self.normalize_kwargs}

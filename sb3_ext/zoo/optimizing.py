@@ -8,11 +8,11 @@ from typing import Any
 
 import optuna
 
-from sb3_ext.errors import InputError, as_count
+from sb3_ext.errors import InputError, as_count, without_traceback
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.search_space import Dimension, parse_space
 from sb3_ext.zoo.experiment import Experiment
-from sb3_ext.zoo.manager import MaskedExperimentManager, without_traceback
+from sb3_ext.zoo.manager import MaskedExperimentManager
 from sb3_ext.zoo.search_spaces import SEARCH_SPACES
 from sb3_ext.zoo.tracking import tracking_of
 

@@ -1,9 +1,12 @@
 import json
+from pathlib import Path
 
 import imageio.v2 as imageio
 import pytest
+import typer
 from PIL import Image
 
+from sb3_ext.cli.main import app
 from tests.conftest import ROOT
 
 
@@ -29,14 +32,6 @@ def test_evaluate_prints_one_object_for_each_opponent(run, nim_model):
     assert results[0]["mean_reward"] == pytest.approx((results[0]["wins"] - results[0]["losses"]) / 67)
     assert json.loads(run(*command, "--seed", 1)) == results != json.loads(run(*command, "--seed", 2))
     assert "perfect" in run("evaluate", nim_model, "--episodes", 2)
-
-
-@pytest.mark.parametrize("folder", ["pretrained", "pretrained/quickstart"])
-def test_the_shipped_agents_survive_whole_games(run, folder):
-    (result,) = json.loads(
-        run("evaluate", ROOT / folder / "mppo/LuxS2-v0_1", "--opponents", "self", "--episodes", 4, "--json")
-    )
-    assert result["stats"]["reached_last_turn"] >= 0.75 and result["stats"]["ice_refined"] > 20_000
 
 
 def test_enjoy_writes_a_gif_an_mp4_and_a_replay(run, tmp_path):
@@ -75,10 +70,19 @@ def test_bad_input_gets_a_message(run, nim_model, args, message):
     assert message in run(*(nim_model if arg == "MODEL" else arg for arg in args))
 
 
+@pytest.mark.parametrize("damage", [lambda whole: whole[:-999], lambda whole: whole[:-9999] + bytes(9) + whole[-9990:]])
+def test_a_damaged_checkpoint_is_refused_by_name(run, nim_model, tmp_path, damage):
+    (tmp_path / "hurt.zip").write_bytes(damage(Path(nim_model).read_bytes()))
+    training = ("train", "--algo", "mppo", "--env", "Nim-v0", "-i")
+    for command in (("evaluate",), ("export", "--format", "onnx"), training):
+        assert "hurt.zip is not a checkpoint, or is cut short or damaged" in run(*command, "hurt.zip")
+    assert not list(tmp_path.glob("logs/*/*"))
+
+
 def test_no_episodes_is_a_usage_error(run, nim_model, capsys):
     assert run("evaluate", nim_model, "--episodes", 0) == 2 and "--episodes" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("command", ["resume", "evaluate", "enjoy", "export"])
+@pytest.mark.parametrize("command", [*typer.main.get_command(app).commands])
 def test_help_gives_an_example(run, command):
     assert f"Example: sb3-ext {command}" in run(command, "--help")

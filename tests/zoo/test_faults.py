@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 from stable_baselines3.common.callbacks import BaseCallback
 
+from sb3_ext import InputError
+from sb3_ext.envs.arena import Arena
 from sb3_ext.registry import ALGORITHMS, load_model
 from sb3_ext.zoo.resuming import read_state
+from tests.tiny_games import Nim
 from tests.zoo.test_zoo import NIM
 
 _OFF_POLICY = "Nim-v0: {policy: MlpPolicy, n_timesteps: 600, n_envs: 4, learning_starts: 50, train_freq: 8, %s}"
@@ -89,6 +92,15 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size(train, tmp_path, alg
     with pytest.raises(SystemExit, match=message):
         train("HexBattle-v0", "HexBattle-v0: {policy: MlpPolicy, n_timesteps: 100}", "-params", *settings, algo=algo)
     assert algo == "mppg" or not list(tmp_path.glob("logs/*/*"))  # MPPG has learned from a rollout by then
+
+
+def test_more_matches_than_memory_holds_are_refused():
+    def greedy_nim(n_matches):
+        np.zeros(n_matches**15)
+        return Nim(n_matches)
+
+    with pytest.raises(InputError, match=r"10 matches do not fit in memory.*PiB. Lower n_envs"):
+        Arena(greedy_nim, 10, None, opponents="random")
 
 
 def test_a_resumed_run_that_diverges_says_so(train, run):

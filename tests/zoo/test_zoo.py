@@ -122,14 +122,57 @@ def test_a_gymnasium_wrapper_applies_to_our_games(train, tmp_path):
         ("most_stones: 9", "seed: 9", "use --seed"),
         ("freq:", "frequency:", "Did you mean 'freq'"),
         ("  policy: MlpPolicy\n", "", "has no policy"),
-        ("Nim-v0", "Nim-v1", "not found for mppo-Nim-v0"),
-        ("  n_envs", "\tn_envs", "Cannot read the recipe"),
+        ("Nim-v0", "Nim-v1", "for 'Nim-v0'. Did you mean 'Nim-v1'"),
+        ("  n_envs", "\tn_envs", "(?s)Cannot read recipe.yml.*line 5"),
+        ("n_epochs: 1", "n_steps: 8", "n_steps is given twice\n.*line 7"),
+        (NIM, "# to come", "holds no recipes"),
+        (NIM, "Nim-v0:", "has no n_timesteps and no policy"),
+        ("Nim-v0:\n", "", "goes under its env's id"),
+        ("MlpPolicy", "nowhere.Policy", "No module named 'nowhere'"),
+        ("n_epochs: 1", "policy_kwargs: dict(activation_fn=nn.Relu)", "no attribute 'Relu'"),
+        ("n_epochs: 1", "policy_kwargs: 64", "policy_kwargs takes settings"),
+        ("n_epochs: 1", "policy_kwargs: {optimizer_class: Adamw}", "Did you mean 'AdamW'"),
+        ("n_epochs: 1", "policy_kwargs: {optimizer_kwargs: {epz: 1}}", "Did you mean 'eps'"),
+        ("normalize: true", "normalize: {norm_ob: false}", "Did you mean 'norm_obs'"),
     ],
 )
 def test_a_bad_recipe_gets_a_message_and_leaves_no_run(train, tmp_path, old, new, message):
     with pytest.raises(SystemExit, match=message):
         train("Nim-v0", NIM.replace(old, new))
     assert not list(tmp_path.glob("logs/mppo/*"))
+
+
+def test_numbers_with_exponents_are_numbers_at_any_depth(train):
+    optimizer = "policy_kwargs: {optimizer_class: RMSprop, optimizer_kwargs: {eps: 1e-3}}"
+    recipe = NIM.replace("n_epochs: 1", optimizer).replace("normalize: true", "normalize: {clip_obs: 2E0}")
+    model = train("Nim-v0", recipe.replace("most_stones: 9", "most_stones: 1e1"), "-n", "8")
+    assert (model.policy.optimizer.defaults["eps"], model.preprocessing.clip) == (1e-3, 2)
+    assert repr(model.env_kwargs["most_stones"]) == "10"
+
+
+def test_flags_take_yaml_as_well_as_python(train):
+    params = ("learning_rate:lin_3e-4", "n_steps:2**3", "normalize:false", "policy_kwargs:{'activation_fn':th.nn.ELU}")
+    model = train("Nim-v0", NIM, "-n", "8", "-params", *params, "--env-kwargs", "opponents:self", "pool:{window: 3}")
+    assert (model.lr_schedule(1), model.n_steps, model.preprocessing.mean_and_std) == (3e-4, 8, {})
+    assert model.policy_kwargs["activation_fn"].__name__ == "ELU"
+    assert (model.env_kwargs["opponents"], model.env_kwargs["pool"]) == ("self", {"window": 3})
+
+
+@pytest.mark.parametrize(
+    ("env_id", "flags", "message"),
+    [
+        ("Nim-V0", (), "Did you mean 'Nim-v0'"),
+        ("Nim-v0", ("-i", "missing.zip"), "none at missing.zip"),
+        ("Nim-v0", ("--gym-packages", "nowhere"), "Cannot import nowhere"),
+        ("Nim-v0", ("-params", "n_steps"), "name:value"),
+        ("Nim-v0", ("-params", "warm_start:dict(bot=perfect)"), "'perfect' is not defined"),
+        ("Nim-v0", ("--env-kwargs", "n_envs:3"), "n_envs is not an env setting"),
+        ("Pendulum-v1", (), "Actions must be Discrete"),
+    ],
+)
+def test_a_bad_flag_gets_a_message(train, env_id, flags, message):
+    with pytest.raises(SystemExit, match=message):
+        train(env_id, None, *flags)
 
 
 def shipped_recipes():

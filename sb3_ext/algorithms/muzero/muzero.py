@@ -19,7 +19,7 @@ from sb3_ext.algorithms.muzero.loss import unrolled_losses
 from sb3_ext.algorithms.muzero.remote import RemoteBuffer, reanalysed
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
 from sb3_ext.algorithms.rollout_workers import RolloutWorkers
-from sb3_ext.errors import InputError, as_count, as_number, check_flag, keywords_of
+from sb3_ext.errors import InputError, as_count, as_mapping, as_number, check_flag, keywords_of
 from sb3_ext.layout import has_decision
 from sb3_ext.networks.latent import ResidualTower
 from sb3_ext.networks.resnet import ResNet
@@ -84,7 +84,7 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
     ) -> None:
-        policy_kwargs = dict(policy_kwargs or {})
+        policy_kwargs = as_mapping("policy_kwargs", policy_kwargs)
         if not (isinstance(policy, type) and issubclass(policy, PlanningPolicy)):
             network = self._policy_class(policy).network_class
             policy, policy_kwargs["network_class"] = PlanningPolicy, ResidualTower if network is ResNet else network

@@ -48,9 +48,9 @@ def load_map(name: str | Path) -> Map:
         contents = json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is not a map, since it is not JSON: {error}") from None
-    if not isinstance(contents, dict) or not isinstance(contents.get("format_version"), int):
+    if not isinstance(contents, dict) or "format_version" not in contents:
         raise InputError(f"{path} is not a map: it has no format_version.")
-    check_format(path, contents["format_version"], FORMAT_VERSION)
+    check_format(path, as_count(f"The format_version of {path}", contents["format_version"]), FORMAT_VERSION)
     if not isinstance(contents.get("armies"), list) or not 2 <= len(contents["armies"]) <= MAX_ARMIES:
         raise InputError(f"{path} must list 2 to {MAX_ARMIES:,} armies.")
     armies = []
