@@ -76,7 +76,7 @@ def also_taking_yaml(store: Callable[..., None]) -> Callable[..., None]:
     def store_either(action: Any, parser: Any, flags: Any, words: list[str], flag: str | None = None) -> None:
         if not is_ours():
             return store(action, parser, flags, words, flag)
-        settings = {}
+        settings: dict[str, Any] = {}
         for word in words:
             try:
                 if _is_python(word.partition(":")[2], store.__globals__):

@@ -16,6 +16,7 @@ from sb3_ext.games.lux.state import (
     DEFAULT_RULES,
     MAX_FACTORIES,
     MAX_FACTORIES_PER_SIDE,
+    MAX_ON_TILE,
     MAX_QUEUE,
     NONE,
     POWER,
@@ -121,6 +122,9 @@ def read_observation(match: Match, obs: Mapping[str, Any]) -> None:
     for name in ("ice", "ore", *_CHANGING_BOARDS):
         if np.shape(board.get(name)) != (size, size):
             raise InputError(f"The observation's {name} board must be whole, and {size}x{size} as map_size says.")
+    for name in ("rubble", "lichen"):
+        if not 0 <= np.min(board[name]) <= np.max(board[name]) <= MAX_ON_TILE:
+            raise InputError(f"The observation's {name} must be 0 to {MAX_ON_TILE:,} on each tile.")
     per_side = as_count("factories_per_team", board["factories_per_team"], 1, MAX_FACTORIES_PER_SIDE)
     start_match(match, np.asarray(board["rubble"]), np.asarray(board["ice"]), np.asarray(board["ore"]), per_side)
     match.turn, match.next_id = obs["real_env_steps"], obs["global_id"]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sb3_ext.errors import as_count
+from sb3_ext.errors import as_count, as_number
 
 # Numpy records of the dtypes below.
 Match: TypeAlias = Any
@@ -76,14 +76,18 @@ DEFAULT_ROBOT_RULES = {  # (light, heavy)
     "rubble_after_destruction": (1, 10),
     "action_queue_power_cost": (1, 10),
 }
+# Within these, nothing overflows the fields below or divides by zero. Any other rule is 0 to a million.
+MAX_ON_TILE = 30_000
 _RULE_LIMITS = {
     "map_size": (MIN_MAP_SIZE, MAX_MAP_SIZE),
     "min_factories": (1, MAX_FACTORIES_PER_SIDE),
     "max_factories": (1, MAX_FACTORIES_PER_SIDE),
     "unit_action_queue_size": (1, MAX_QUEUE),
     "max_episode_length": (1, 1_000_000),
-    "max_rubble": (1, 30_000),
-    "max_lichen_per_tile": (1, 30_000),
+    **dict.fromkeys(("max_rubble", "max_lichen_per_tile"), (1, MAX_ON_TILE)),
+    **dict.fromkeys(("dig_resource_gain", "rubble_movement_cost", "power_per_connected_lichen_tile"), (0, MAX_ON_TILE)),
+    **dict.fromkeys(("cycle_length", "lichen_watering_cost_factor", "ice_water_ratio", "ore_metal_ratio"), (1, 10**6)),
+    "power_loss_factor": (0, 1000),
 }
 
 
@@ -202,6 +206,10 @@ MATCH = _record(
 )
 
 
+def _checked(name: str, value: Any, field: np.ndarray) -> float:
+    return (as_number if field.dtype.kind == "f" else as_count)(name, value, *_RULE_LIMITS.get(name, (0, 10**6)))
+
+
 def new_matches(
     n_matches: int,
     rules: Mapping[str, Any] | None = None,
@@ -210,7 +218,7 @@ def new_matches(
     """Empty matches [M] under the default rules, with the given ones changed."""
     matches = np.zeros(n_matches, MATCH)
     for name, value in {**DEFAULT_RULES, **(rules or {})}.items():
-        matches["rules"][name] = as_count(name, value, *_RULE_LIMITS[name]) if name in _RULE_LIMITS else value
+        matches["rules"][name] = _checked(name, value, matches["rules"][name])
     for name, values in {**DEFAULT_ROBOT_RULES, **(robot_rules or {})}.items():
-        matches["robot_rules"][name] = values
+        matches["robot_rules"][name] = [_checked(name, value, matches["robot_rules"][name]) for value in values]
     return matches

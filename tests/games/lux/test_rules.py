@@ -122,6 +122,11 @@ def test_an_observation_that_cannot_be_played_is_refused(opened):
         Simulator.from_observation(obs, {"map_size": 128})
     with pytest.raises(InputError, match="one player"):
         Simulator.from_observation({"player_0": obs}, env.env_cfg)
+    for config in ({"ROBOTS": {"HEAVY": {"CARGO_SPACE": 2**31}}}, {"CYCLE_LENGTH": 0}):
+        with pytest.raises(InputError, match="must be between"):
+            Simulator.from_observation(obs, config)
+    with pytest.raises(InputError, match="rubble must be 0 to 30,000"):
+        Simulator.from_observation(obs | {"board": obs["board"] | {"rubble": np.full((24, 24), 2**15)}}, env.env_cfg)
     obs["units"]["player_0"]["unit_2"]["pos"] = [24, 0]
     with pytest.raises(InputError, match="position of unit_2"):
         Simulator.from_observation(obs, env.env_cfg)
