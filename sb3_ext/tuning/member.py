@@ -1,6 +1,7 @@
 """One member of a population, for Ray Tune. Its checkpoint only points to a run in the experiment's folder."""
 
 import contextlib
+import logging
 import os
 import shutil
 import sys
@@ -68,6 +69,7 @@ class Member(tune.Trainable):
         """:param start: the first generation to report. If it is already done, the scheduler merely sees it again."""
         self.population, self.start, self.tracking, self.home = population, start, tracking, home
         sys.path.append(str(home))
+        logging.getLogger("ray.tune").setLevel(logging.WARNING)  # it announces each checkpoint
         th.set_num_threads(max(int(population.settings.resources["cpu"]), 1))
         self.reset_config(config)
 

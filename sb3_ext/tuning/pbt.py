@@ -41,6 +41,21 @@ def _scheduler(population: Population, rng: np.random.Generator) -> TrialSchedul
     return PopulationBasedTraining(custom_explore_fn=explore, **common)
 
 
+class _Founders(BasicVariantGenerator):
+    """Once its search is over, Tune ends each member's process when it pauses, and a new one takes seconds."""
+
+    def __init__(self, members: list[dict[str, Any]]) -> None:
+        super().__init__(members)
+        self._unfinished = len(members)
+
+    def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
+        super().on_trial_complete(*args, **kwargs)
+        self._unfinished -= 1
+
+    def is_finished(self) -> bool:
+        return self._unfinished <= 0
+
+
 class _Progress(tune.Callback):
     def __init__(self, population: Population) -> None:
         self.population, self.shown = population, len(population.history())
@@ -85,9 +100,9 @@ def _evolve(population: Population, tracking: Tracking | None) -> None:
         | dict.fromkeys(population.space, tune.uniform(0, 1)),
         tune_config=tune.TuneConfig(
             scheduler=_scheduler(population, rng),
-            search_alg=BasicVariantGenerator([{"@member": index, **start} for index, start in enumerate(starts)]),
+            search_alg=_Founders([{"@member": index, **start} for index, start in enumerate(starts)]),
             num_samples=settings.population,
-            reuse_actors=True,  # a member keeps nothing in its process, and starting one takes seconds
+            reuse_actors=True,  # a member keeps nothing in its process
             trial_name_creator=lambda trial: str(trial.config["@member"]),
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),

@@ -17,7 +17,8 @@ from tests.conftest import ROOT
 
 SETTINGS = {
     **{"algo": "mppo", "env": "Nim-v0", "name": "nim", "gym_packages": ["tests.tiny_games"], "interval": 500},
-    "recipe": {"n_timesteps": 2000, "n_steps": 5, "learning_rate": "lin_1e-3", "evaluation": {"episodes": 50}},
+    "recipe": {"n_timesteps": 2000, "n_steps": 5, "n_epochs": 1, "learning_rate": "lin_1e-3", "num_threads": 1}
+    | {"evaluation": {"episodes": 50}},
     "mutations": {
         "learning_rate": {"log": [1e-4, 1e-2]},
         "n_steps": {"int": [2, 6]},
@@ -32,8 +33,11 @@ def create(folder, **changes):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on(algo, tmp_path, monkeypatch):
-    extra = {"learning_starts": 100} if algo in ("mqrdqn", "muzero") else {"n_epochs": 1}
-    population, seen = create(tmp_path, algo=algo, recipe=SETTINGS["recipe"] | extra), []
+    recipe = dict(SETTINGS["recipe"])
+    if algo in ("mqrdqn", "muzero"):
+        recipe["learning_starts"] = 100
+        del recipe["n_epochs"]
+    population, seen = create(tmp_path, algo=algo, recipe=recipe), []
     step_optimizer = MaskedAlgorithm._step_optimizer
 
     def spy(model, optimizer, losses):
