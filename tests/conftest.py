@@ -16,6 +16,15 @@ ROOT = Path(__file__).parent.parent
 th.set_num_threads(1)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def compiled_engines(worker_id):
+    """Two workers compile an engine each, or both would compile both."""
+    if game := {"gw0": ("LuxS2Small-v0", "scripted"), "gw1": ("HexBattle-v0", "stupid")}.get(worker_id):
+        env = sb3_ext.make_vec_env(game[0], opponents=game[1])
+        env.reset()
+        env.step(env.bot_actions(game[1]))
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     if "SB3_EXT_TEST_DATA" not in os.environ:
@@ -64,6 +73,7 @@ def python(tmp_path, offline_environ):
 def run(capsys, tmp_path, monkeypatch):
     """Runs one of our commands in this process, and returns its error or else what it printed."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [])  # `train` replaces it
 
     def command(*args):
         capsys.readouterr()

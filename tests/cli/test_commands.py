@@ -11,19 +11,8 @@ from tests.conftest import ROOT
 
 
 def test_evaluate_prints_one_object_for_each_opponent(run, nim_model):
-    command = (
-        "evaluate",
-        nim_model,
-        "--env",
-        "Nim-v0",
-        "--opponents",
-        "random",
-        "perfect",
-        "self",
-        "--episodes",
-        67,
-        "--json",
-    )
+    command = ("evaluate", nim_model, "--env", "Nim-v0", "--episodes", 67, "--json")
+    command += ("--opponents", "random", "perfect", "self")
     results = json.loads(run(*command, "--seed", 1))
     keys = ["opponent", "map", "episodes", "wins", "draws", "losses", "mean_length", "mean_reward", "stats"]
     assert len(results) == 3 and all(result.keys() >= set(keys) for result in results)

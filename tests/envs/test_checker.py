@@ -66,6 +66,6 @@ def test_each_fault_is_named(env, kind, message):
 
 def test_the_command_finds_a_users_module_and_fails_on_a_problem(python, tmp_path):
     (tmp_path / "mine.py").write_text("from tests.tiny_games import Match\ndef make(): return Match()")
-    assert "no problems" in python("-m", "sb3_ext.cli", "check", "Match-v0", "--gym-packages", "tests.tiny_games")
-    assert "1 problems" in python("-m", "sb3_ext.cli", "check", "Pendulum-v1", succeeds=False)
-    assert "Cannot build mine:mak" in python("-m", "sb3_ext.cli", "check", "mine:mak", succeeds=False)
+    assert "no problems" in python("-m", "sb3_ext", "check", "Match-v0", "--gym-packages", "tests.tiny_games")
+    assert "1 problems" in python("-m", "sb3_ext", "check", "Pendulum-v1", succeeds=False)
+    assert "Cannot build mine:mak" in python("-m", "sb3_ext", "check", "mine:mak", succeeds=False)

@@ -49,14 +49,13 @@ def test_an_imported_model_is_the_papers_network_at_every_cell(planes, tmp_path)
     assert sum(x.numel() for x in net.parameters()) == 838_191 + (planes - 27) * 32 * 9
 
 
-def test_the_published_weights_beat_a_bot_from_both_sides_and_fine_tune(data_folder, python):
-    python("-m", "sb3_ext.cli", "import-gridnet", data_folder / "gridnet_encoder_decoder.npz", "-o", "model.zip")
+def test_the_published_weights_beat_a_bot_from_both_sides_and_fine_tune(data_folder, run):
+    run("import-gridnet", data_folder / "gridnet_encoder_decoder.npz", "-o", "model.zip")
     flags = ("--opponents", "lightRushAI", "--episodes", 4, "--json", "--env-kwargs", "map:basesWorkers16x16A")
-    printed = python("-m", "sb3_ext.cli", "evaluate", "model.zip", *flags)
-    (result,), _ = json.JSONDecoder().raw_decode(printed)  # standard error follows it
+    (result,) = json.loads(run("evaluate", "model.zip", *flags))
     assert (result["map"], result["wins"]) == ("basesWorkers16x16A", 4)
     flags = ("-i", "model.zip", "-n", 64, "-params", "n_envs:2", "n_steps:32")
-    assert "Saving to" in python("-m", "rl_zoo3.train", "--algo", "mppo", "--env", "MicroRTS-v0", *flags)
+    assert "Saving to" in run("train", "--algo", "mppo", "--env", "MicroRTS-v0", *flags)
 
 
 def test_other_files_are_refused_by_name(tmp_path):
@@ -87,10 +86,10 @@ def test_the_linear_variants():
         MPPO("LinearActorPolicy", make_vec_env("MicroRTS8x8-v0"))
 
 
-def test_enjoy_takes_the_earlier_ports_flags(python, tmp_path, request):
+def test_enjoy_takes_the_earlier_ports_flags(run, tmp_path):
     th.save(random_weights(), tmp_path / "agent.pt")
     flags = ("--agent-file", "agent.pt", "--max-steps", 20, "--bot-envs", "coacAI=2", "randomBiasedAI=1")
-    printed = python(request.config.rootpath / "enjoy.py", *flags, "--capture-video")
+    printed = run("enjoy", *flags, "--capture-video")
     assert printed.count("drew after 20 turns") == 3
     assert "as player 1" in printed
     videos = sorted(path.name for path in (tmp_path / "videos").iterdir())

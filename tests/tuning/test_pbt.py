@@ -79,7 +79,9 @@ def test_a_member_keeps_one_wandb_run_through_its_generations(tmp_path, fake_wan
     assert (last["validation/objective"], last["mutations/n_steps"]) == (record["fitness"], 4)
 
 
-def test_pb2_starts_its_own_ray_is_interrupted_resumes_and_ends_in_the_zoos_layout(python, tmp_path, offline_environ):
+def test_pb2_starts_its_own_ray_is_interrupted_resumes_and_ends_in_the_zoos_layout(
+    python, run, tmp_path, offline_environ
+):
     (tmp_path / "pbt.yml").write_text(yaml.dump(SETTINGS | {"name": "nim-{datetime}", "resources": {"cpu": 2}}))
     command = [sys.executable, "-m", "sb3_ext", "pbt", "pbt.yml", "--scheduler", "pb2"]
     with subprocess.Popen(command, cwd=tmp_path, env=offline_environ, stdout=subprocess.PIPE, text=True) as process:
@@ -101,7 +103,7 @@ def test_pb2_starts_its_own_ray_is_interrupted_resumes_and_ends_in_the_zoos_layo
     assert len(lineage) == 4 and lineage[-1]["fitness"] == max(record["fitness"] for record in history[-1])
     assert (model.num_timesteps, model.n_steps) == (lineage[-1]["step"], lineage[-1]["values"]["n_steps"])
     assert (run_dir / "history.png").stat().st_size > 1000
-    assert str(run_dir) in python("-m", "sb3_ext", "pbt", folder) and len(list(run_dir.parent.iterdir())) == 1
+    assert str(run_dir) in run("pbt", folder) and len(list(run_dir.parent.iterdir())) == 1
     enjoy = ("-m", "rl_zoo3.enjoy", "--algo", "mppo", "--env", "Nim-v0", "--gym-packages", "tests.tiny_games")
     assert "Episode Reward" in python(*enjoy, "--no-render", "-n", 30)
 

@@ -236,48 +236,37 @@ class StopHalfWay(BaseCallback):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_run_resumes_where_it_was(python, tmp_path, offline_environ, stop):
+def test_a_stopped_run_resumes_where_it_was(run, tmp_path, offline_environ, stop):
     (tmp_path / "nim.yml").write_text(NIM)
-    run = tmp_path / "logs/mppo/Nim-v0_1"
-    command = [
-        sys.executable,
-        *TRAIN,
-        *TINY,
-        "--env",
-        "Nim-v0",
-        "-conf",
-        "nim.yml",
-        "--save-freq",
-        "100",
-        "-tb",
-        "tb",
-        "--verbose",
-        "0",
-    ]
+    folder = tmp_path / "logs/mppo/Nim-v0_1"
+    flags = ("--env", "Nim-v0", "-conf", "nim.yml", "--save-freq", "100", "-tb", "tb", "--verbose", "0")
+    command = [sys.executable, *TRAIN, *TINY, *flags]
     with subprocess.Popen(command, cwd=tmp_path, env=offline_environ, stdout=subprocess.DEVNULL) as process:
-        while len(list(run.glob("rl_model_*"))) < 20 and process.poll() is None:
+        while len(list(folder.glob("rl_model_*"))) < 20 and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(stop)
     assert process.returncode == (0 if stop == signal.SIGINT else -stop)
-    before, state_before = MPPO.load(run / "resume.zip"), read_state(run)
+    before, state_before = MPPO.load(folder / "resume.zip"), read_state(folder)
     assert 500 < before.num_timesteps < 6000
     if stop == signal.SIGINT:
-        assert MPPO.load(run / "Nim-v0.zip").num_timesteps == before.num_timesteps
+        assert MPPO.load(folder / "Nim-v0.zip").num_timesteps == before.num_timesteps
 
-    assert (run / "Nim-v0/vecnormalize.pkl").is_file()
+    assert (folder / "Nim-v0/vecnormalize.pkl").is_file()
 
     (tmp_path / "tb/Nim-v0/MPPO_2").mkdir()  # a later run's curves
-    printed = python(*CLI, "resume", run)
+    printed = run("resume", folder)
     assert [len(os.listdir(tmp_path / f"tb/Nim-v0/MPPO_{number}")) for number in (1, 2)] == [2, 0]
-    assert f"Resuming at step {before.num_timesteps:,} of 6,000" in printed and os.listdir(run.parent) == [run.name]
-    after, state = MPPO.load(run / "Nim-v0.zip"), read_state(run)
+    assert f"Resuming at step {before.num_timesteps:,} of 6,000" in printed and os.listdir(folder.parent) == [
+        folder.name
+    ]
+    after, state = MPPO.load(folder / "Nim-v0.zip"), read_state(folder)
     assert 6000 <= after.num_timesteps < 6100
     assert after.policy.optimizer.state_dict()["state"][0]["step"] == after._n_updates >= 85
     assert after.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-6)
     old_steps, steps = ([snapshot.step for snapshot in saved["pools"][0][0]] for saved in (state_before, state))
     assert steps[: len(old_steps)] == old_steps and len(steps) == len(set(steps)) >= 19
     assert state["normalizer"]["obs_rms"]["obs"].count > 1.9 * 6000  # two ticks a decision
-    evaluated_at = np.load(run / "evaluations.npz")["timesteps"]
+    evaluated_at = np.load(folder / "evaluations.npz")["timesteps"]
     assert evaluated_at[0] < before.num_timesteps < evaluated_at[-1]
 
 
