@@ -81,14 +81,15 @@ CartPole-v1:
   n_envs: 16
   n_steps: 32
   learning_rate: lin_2e-3
-  gamma: 0.98
+  clip_range: lin_0.2
+  gamma: 0.99
   batch_size: 256
   n_epochs: 4
   n_value_epochs: 2
   value_batch_size: 128
   n_distill_epochs: 1
   distill_batch_size: 256
-  normalize: {norm_obs: false}  # distillation weighs the value's error against a KL, so its scale matters
+  normalize: true  # distillation weighs the value's error against a KL, so its scale matters
 
 Acrobot-v1:
   policy: MlpPolicy

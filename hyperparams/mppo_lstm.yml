@@ -75,13 +75,14 @@ CartPole-v1:
   num_threads: 1
   n_envs: 16
   n_steps: 32
-  learning_rate: lin_2e-3
-  gamma: 0.98
+  learning_rate: lin_1e-3
+  clip_range: lin_0.2
+  gamma: 0.99
   policy_kwargs: {lstm_hidden_size: 32}
-  normalize: {norm_obs: false}  # or the value's large errors would swamp the LSTM that the actor shares
+  normalize: true  # or the value's large errors would swamp the LSTM that the actor shares
   batch_size: 256
   n_epochs: 6
-  gae_lambda: 0.8
+  gae_lambda: 0.9
   sequence_length: 8
 
 Acrobot-v1:
