@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from sb3_ext.errors import InputError
+from sb3_ext.files import provide_numba_cache
 from sb3_ext.games.game import Game, Tick
 from sb3_ext.registry import (
     ALGORITHMS,
@@ -91,4 +92,5 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
 
 
+provide_numba_cache()
 register_built_in_games()

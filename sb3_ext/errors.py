@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+_MOST_LISTED = 50
 _UNHARMED = "The checkpoints saved so far are unharmed."
 
 
@@ -38,7 +39,8 @@ def check_choice(kind: str, name: Any, choices: Iterable[str], others: str = "")
         by_lower_case = {choice.lower(): choice for choice in valid}
         nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
         hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
-        raise InputError(f"Unknown {kind} {name!r}.{hint} Valid choices: {', '.join(valid)}{others}.")
+        listing = "" if nearest and len(valid) > _MOST_LISTED else f" Valid choices: {', '.join(valid)}{others}."
+        raise InputError(f"Unknown {kind} {name!r}.{hint}{listing}")
 
 
 def check_format(source: Any, found: int, newest: int) -> None:
@@ -51,7 +53,7 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(f'{error.name} is not installed. In the checkout, run: pip install ".[{extra}]"') from None
+        raise InputError(f'{error.name} is not installed. Run: pip install "sb3_ext[{extra}]"') from None
 
 
 def import_users_module(name: str) -> None:

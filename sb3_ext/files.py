@@ -1,6 +1,9 @@
-"""Writing a file so that a kill or a full disk leaves the old one whole."""
+"""Writing files where a kill, a full disk or a read-only folder may get in the way."""
 
+import atexit
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedRandom
@@ -9,6 +12,7 @@ from pathlib import Path
 
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[BufferedRandom]:
+    """The old file stays whole until the new one is."""
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
@@ -26,3 +30,11 @@ def remove_drafts(folder: Path) -> None:
     """Clear away what a killed process was writing."""
     for draft in folder.glob(".*.partial"):
         draft.unlink()
+
+
+def provide_numba_cache() -> None:
+    """Numba caches beside the package or else at home, and fails where both are read-only, as in many containers."""
+    places = (Path(__file__).parent, os.environ.get("XDG_CACHE_HOME") or Path.home())
+    if "NUMBA_CACHE_DIR" not in os.environ and not any(os.access(place, os.W_OK) for place in places):
+        os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp()
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)

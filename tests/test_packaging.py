@@ -2,6 +2,8 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
+from pathlib import Path
 
 import sb3_ext
 from tests.conftest import ROOT
@@ -12,6 +14,22 @@ def test_importing_the_package_loads_neither_torch_nor_numba(python):
         "import sys, sb3_ext, sb3_ext.cli.main; print(sorted({'torch', 'numba', 'stable_baselines3'} & {*sys.modules}))"
     )
     assert python("-c", check).strip() == "[]"
+
+
+def test_numba_gets_a_cache_where_the_package_and_home_are_read_only(python):
+    # Root may write anywhere, so the refusals are put in the two places that ask.
+    script = """
+import os, tempfile
+def refuse(dir=None, make=tempfile.TemporaryFile):
+    if not dir.startswith(os.environ.get("NUMBA_CACHE_DIR", "?")):
+        raise PermissionError
+    return make(dir=dir)
+os.access, tempfile.TemporaryFile = lambda *_: False, refuse
+from sb3_ext.search import tree
+print(tree.plant.stats.cache_path)
+"""
+    folder = Path(python("-c", script).strip())
+    assert folder.is_relative_to(tempfile.gettempdir()) and not folder.exists()
 
 
 def test_every_public_name_exists():

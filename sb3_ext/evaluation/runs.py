@@ -10,7 +10,7 @@ from sb3_ext.errors import InputError
 from sb3_ext.registry import game_ids, game_of
 
 # Where training writes, and then the agents that come with a checkout.
-DEFAULT_FOLDERS = (Path("logs"), Path(sb3_ext.__file__).parent.parent / "pretrained")
+DEFAULT_FOLDERS = (Path("logs"), *Path(sb3_ext.__file__).parent.parent.glob("pretrained"))
 
 
 def run_numbers(algo_folder: Path, env_name: str) -> list[int]:

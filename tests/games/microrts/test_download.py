@@ -68,7 +68,7 @@ def test_the_setting_takes_an_unpacked_copy(real_folder, tmp_path, monkeypatch):
 
 
 def test_no_jpype_and_no_java_each_name_the_fix(python):
-    assert 'pip install ".[microrts]"' in python(
+    assert 'pip install "sb3_ext[microrts]"' in python(
         "-c", f"import sys; sys.modules['jpype'] = None; {MAKE}", succeeds=False
     )
     nowhere = "import jpype._jvmfinder as f; f.JVMFinder.find_libjvm = lambda *_: None"
