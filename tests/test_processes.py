@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -26,7 +27,12 @@ print("ready", flush=True)
 input()
 bot.close()
 """
-WITH_RAY = "from sb3_ext.distributed.cluster import connect; connect(); print('ready', flush=True); input()"
+WITH_RAY = """
+from sb3_ext.distributed.cluster import connect
+ray = connect()
+print(ray.get(ray.remote(lambda: "ready").remote(), timeout=120), flush=True)
+input()
+"""
 
 
 def survivors(processes):
@@ -44,8 +50,10 @@ def survivors(processes):
 )
 def test_what_we_start_ends_with_us(tmp_path, offline_environ, script, is_killed):
     (tmp_path / "main.py").write_text(STUBBORN_BOT)
+    (venv := tmp_path / "my venv é").symlink_to(sys.prefix)  # Ray trips over such a path
+    python = venv / Path(sys.executable).relative_to(sys.prefix)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=offline_environ, **pipes) as run:
+    with subprocess.Popen([python, "-c", script], cwd=tmp_path, env=offline_environ, **pipes) as run:
         assert "ready\n" in run.stdout
         assert len(started := psutil.Process(run.pid).children(recursive=True)) >= 3
         if is_killed:

@@ -69,7 +69,8 @@ class Member(tune.Trainable):
         """:param start: the first generation to report. If it is already done, the scheduler merely sees it again."""
         self.population, self.start, self.tracking, self.home = population, start, tracking, home
         sys.path.append(str(home))
-        logging.getLogger("ray.tune").setLevel(logging.WARNING)  # it announces each checkpoint
+        for name in ("ray.tune", "ray.train"):  # they announce each checkpoint
+            logging.getLogger(name).setLevel(logging.WARNING)
         th.set_num_threads(max(int(population.settings.resources["cpu"]), 1))
         self.reset_config(config)
 

@@ -1,5 +1,6 @@
 """Population-based training (arXiv:1711.09846) and PB2 (arXiv:2002.02518), on Ray Tune."""
 
+import logging
 import os
 import random
 import shutil
@@ -93,6 +94,7 @@ def _evolve(population: Population, tracking: Tracking | None) -> None:
         Member, population=population, start=max(len(history), 1), tracking=tracking, home=Path.cwd()
     )
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
+    logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it would miss those loggers' files
     shutil.rmtree(population.folder / "tune", ignore_errors=True)
     tune.Tuner(
         tune.with_resources(member, settings.resources),
