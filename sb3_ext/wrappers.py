@@ -28,7 +28,8 @@ def find_mask(env: gym.Env, observation: Any, info: Mapping[str, Any]) -> Any:
     for key in _MASK_KEYS:
         if isinstance(observation, Mapping) and key in observation:
             return observation[key]
-    for name in ("action_masks", "action_mask"):
+    # Taxi gives its mask in the info, and has an `action_mask` method that needs a state.
+    for name in ("action_masks", *(() if "action_mask" in info else ("action_mask",))):
         if env.has_wrapper_attr(name):
             return found() if callable(found := env.get_wrapper_attr(name)) else found
     return info.get("action_mask")

@@ -32,7 +32,8 @@ def register_or_warn() -> None:
     except InputError as error:
         print(error, file=sys.stderr)
         return
-    if getattr(sys.modules["__main__"].__spec__, "name", "") == "rl_zoo3.train":
+    program = getattr(sys.modules["__main__"], "__spec__", None)
+    if program is not None and program.name == "rl_zoo3.train":
         from sb3_ext.zoo.command_line import check_training_flags
 
         with without_traceback():
