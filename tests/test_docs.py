@@ -34,7 +34,8 @@ def test_each_python_example_runs(block, tmp_path, monkeypatch):
 def test_every_link_leads_to_a_file_and_a_heading():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / name if name else page).is_file(), (page.name, name)
+            target = page.parent / name if name else page
+            assert target.is_file(), (page.name, name)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
