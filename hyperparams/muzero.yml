@@ -24,7 +24,7 @@ Battle-v0:
     reward_weights: {magent: 0.1, damage: 0.1, win: 1}
   evaluation: {freq: -1, episodes: 96, n_envs: 96, env_kwargs: {opponents: scripted}}
 
-CartPole-v1: &control
+CartPole-v1:
   policy: MlpPolicy
   policy_kwargs: {net_arch: [64], latent_size: 32, hidden_size: 64, value_limit: 100}
   n_timesteps: 99_000
@@ -40,8 +40,6 @@ CartPole-v1: &control
   unroll_steps: 4
   reanalyse_ratio: 2
   search: {n_simulations: 8, min_spread: 10, temperature: 2}
-
-Acrobot-v1: *control
 
 default:
   policy: MlpPolicy

@@ -18,8 +18,11 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_ext.registry import ALGORITHMS, load_model
+from sb3_ext.yaml_text import read_yaml
 from sb3_ext.zoo.commands import run_training
+from sb3_ext.zoo.recipes import default_recipes
 
+ENV_IDS = ("CartPole-v1", "Acrobot-v1")
 EPISODES, TEST_SEED = 100, 10**6
 _CONSTANTS = {name: x for name, x in vars(acrobot.AcrobotEnv).items() if name.startswith(("LINK_", "book_"))}
 _LINKS: Any = namedtuple("_LINKS", _CONSTANTS)(**_CONSTANTS)
@@ -58,7 +61,7 @@ def score(algo: str, env_id: str, seed: int) -> float:
 
 def main(algo: list[str] | None = None, env: list[str] | None = None, seed: list[int] | None = None) -> None:
     for name in algo or ALGORITHMS:
-        for env_id in env or ("CartPole-v1", "Acrobot-v1"):
+        for env_id in env or [each for each in ENV_IDS if each in read_yaml(default_recipes(name))]:
             started = time.process_time()
             scores = [score(name, env_id, each) for each in seed or (1, 2, 3)]
             seconds = (time.process_time() - started) / len(scores)

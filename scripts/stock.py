@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from sb3_ext import MPPO, make_vec_env
+from sb3_ext.yaml_text import read_yaml
 
 _ZOO_KEYS = ("n_envs", "n_timesteps", "num_threads", "env_kwargs", "evaluation")
 
 
 def read_recipe(path: Path, env_id: str) -> dict[str, Any]:
-    return yaml.safe_load(path.read_bytes())[env_id]
+    return read_yaml(path)[env_id]
 
 
 def build(recipe: dict[str, Any], env_id: str, seed: int = 0) -> MPPO:

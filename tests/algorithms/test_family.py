@@ -173,7 +173,7 @@ def test_warm_starts_and_unit_credit_serve_the_whole_ppo_family(algorithm):
 def test_every_recipe_has_only_its_algorithms_keys(algo):
     algorithm = next(each for each in QUICK if each.algo_name == algo)
     recipes = yaml.safe_load(default_recipes(algo).read_text())
-    assert {"CartPole-v1", "Acrobot-v1", "default"} <= recipes.keys()
+    assert {"CartPole-v1", "default"} <= recipes.keys() and ("Acrobot-v1" in recipes or algo == "muzero")
     zoo_keys = {"n_envs", "n_timesteps", "num_threads", "normalize", "env_kwargs", "evaluation"}
     for recipe in recipes.values():
         assert recipe.keys() - zoo_keys <= algorithm.setting_names()
