@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from tests import wandb_stand_in
 
 ROOT = Path(__file__).parent.parent
 th.set_num_threads(1)
+gc.set_threshold(50_000)  # with torch and the zoo loaded, each full collection takes half a second
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,7 @@
 """What every algorithm owes its users."""
 
+import functools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -134,6 +136,14 @@ def documented_pairs():
     ]
 
 
+def small_env(env_id):
+    small = {"map_size": 20, "min_factories": 1, "max_factories": 1} if env_id == "LuxS2-v0" else {}
+    return make_vec_env("Nim-v0" if env_id == "Discrete" else env_id, 2, opponents="self", **small)
+
+
+unplayed_env = functools.cache(small_env)
+
+
 @pytest.mark.parametrize(("policy", "env_id", "algo", "fits"), documented_pairs())
 def test_every_pair_in_the_docs_trains_and_every_other_is_refused(policy, env_id, algo, fits):
     algorithm = next(each for each in QUICK if each.algo_name == algo)
@@ -146,11 +156,7 @@ def test_every_pair_in_the_docs_trains_and_every_other_is_refused(policy, env_id
         else {"n_steps": 2, "n_epochs": 1}
     )
     settings = QUICK[algorithm] | tiny | {"policy_kwargs": QUICK[algorithm].get("policy_kwargs", {}) | narrow}
-    if env_id == "Discrete":
-        env = make_vec_env("Nim-v0", 2)
-    else:
-        small = {"map_size": 20, "min_factories": 1, "max_factories": 1} if env_id == "LuxS2-v0" else {}
-        env = make_vec_env(env_id, 2, opponents="self", **small)
+    env = small_env(env_id) if fits else unplayed_env(env_id)
     if not fits:
         with pytest.raises(InputError, match="needs"):
             algorithm(policy, env, **settings)

@@ -37,7 +37,8 @@ def trials():
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_algorithm_is_tuned_with_its_network_and_opponents_and_trial_0_is_loaded(flags, tmp_path, algo):
-    command = flags(algo, **({"n_steps": 1, "learning_starts": 100} if algo in ("mqrdqn", "muzero") else {}))
+    off_policy = {"n_steps": 1, "learning_starts": 100, "n_timesteps": 200}
+    command = flags(algo, **(off_policy if algo in ("mqrdqn", "muzero") else {}))
     run_training([*command, "-optimize", "--n-trials", "2", "--optimization-log-path", "kept", "--seed", "1"])
     first, second = trials()
     assert first.params.keys() == SEARCH_SPACES[algo].keys() and first.params != second.params

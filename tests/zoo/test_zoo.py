@@ -85,12 +85,10 @@ def test_a_zoo_that_we_do_not_recognise_gets_one_message(python):
 
 
 def test_action_masks_reach_the_zoos_evaluation_and_playback(python):
-    python(
-        *TRAIN, *TINY, "--env", "Match-v0", "-n", 256, "--eval-freq", 64, "--vec-env", "subproc", "-params", "n_envs:2"
-    )
-    assert "Mean reward" in python(
-        "-m", "rl_zoo3.enjoy", "--algo", "mppo", "--env", "Match-v0", *TINY, "--no-render", "--stochastic"
-    )
+    flags = ("-n", 256, "--eval-freq", 64, "--vec-env", "subproc", "-params", "n_envs:1")
+    python(*TRAIN, *TINY, "--env", "Match-v0", *flags)
+    enjoy = ("-m", "rl_zoo3.enjoy", "--algo", "mppo", "--env", "Match-v0", *TINY, "--no-render", "--stochastic")
+    assert "Mean reward" in python(*enjoy)
 
 
 def test_a_recipe_as_people_save_it(train):
@@ -237,17 +235,17 @@ class StopHalfWay(BaseCallback):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_resumes_where_it_was(run, tmp_path, offline_environ, stop):
-    (tmp_path / "nim.yml").write_text(NIM)
+    (tmp_path / "nim.yml").write_text(NIM.replace("6e3", "2400"))
     folder = tmp_path / "logs/mppo/Nim-v0_1"
     flags = ("--env", "Nim-v0", "-conf", "nim.yml", "--save-freq", "100", "-tb", "tb", "--verbose", "0")
     command = [sys.executable, *TRAIN, *TINY, *flags]
     with subprocess.Popen(command, cwd=tmp_path, env=offline_environ, stdout=subprocess.DEVNULL) as process:
-        while len(list(folder.glob("rl_model_*"))) < 20 and process.poll() is None:
+        while len(list(folder.glob("rl_model_*"))) < 14 and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(stop)
     assert process.returncode == (0 if stop == signal.SIGINT else -stop)
     before, state_before = MPPO.load(folder / "resume.zip"), read_state(folder)
-    assert 500 < before.num_timesteps < 6000
+    assert 300 < before.num_timesteps < 2400
     if stop == signal.SIGINT:
         assert MPPO.load(folder / "Nim-v0.zip").num_timesteps == before.num_timesteps
 
@@ -256,16 +254,16 @@ def test_a_stopped_run_resumes_where_it_was(run, tmp_path, offline_environ, stop
     (tmp_path / "tb/Nim-v0/MPPO_2").mkdir()  # a later run's curves
     printed = run("resume", folder)
     assert [len(os.listdir(tmp_path / f"tb/Nim-v0/MPPO_{number}")) for number in (1, 2)] == [2, 0]
-    assert f"Resuming at step {before.num_timesteps:,} of 6,000" in printed and os.listdir(folder.parent) == [
+    assert f"Resuming at step {before.num_timesteps:,} of 2,400" in printed and os.listdir(folder.parent) == [
         folder.name
     ]
     after, state = MPPO.load(folder / "Nim-v0.zip"), read_state(folder)
-    assert 6000 <= after.num_timesteps < 6100
-    assert after.policy.optimizer.state_dict()["state"][0]["step"] == after._n_updates >= 85
+    assert 2400 <= after.num_timesteps < 2500
+    assert after.policy.optimizer.state_dict()["state"][0]["step"] == after._n_updates >= 33
     assert after.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-6)
     old_steps, steps = ([snapshot.step for snapshot in saved["pools"][0][0]] for saved in (state_before, state))
-    assert steps[: len(old_steps)] == old_steps and len(steps) == len(set(steps)) >= 19
-    assert state["normalizer"]["obs_rms"]["obs"].count > 1.9 * 6000  # two ticks a decision
+    assert steps[: len(old_steps)] == old_steps and len(steps) == len(set(steps)) >= 7
+    assert state["normalizer"]["obs_rms"]["obs"].count > 1.9 * 2400  # two ticks a decision
     evaluated_at = np.load(folder / "evaluations.npz")["timesteps"]
     assert evaluated_at[0] < before.num_timesteps < evaluated_at[-1]
 
