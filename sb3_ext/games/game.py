@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import ClassVar, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.errors import InputError
-from sb3_ext.layout import sample_legal
+from sb3_ext.layout import ActionLayout, sample_legal
 from sb3_ext.spaces import action_layout
 
 
@@ -72,6 +73,10 @@ class Game(ABC):
     def n_seats(self) -> int:
         return self.n_matches * 2 * self.team_size
 
+    @cached_property
+    def _action_layout(self) -> ActionLayout:
+        return action_layout(self.action_space)
+
     @abstractmethod
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
         """Start the match afresh. `bots` names the bot on each side, or None, for games that must know."""
@@ -114,14 +119,14 @@ class Game(ABC):
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
         """What the bot would do now in these seats [B, *action_space.shape]. This one is `random`."""
-        layout, masks = action_layout(self.action_space), self.observe(seats)["mask"]
+        masks = self.observe(seats)["mask"]
         rngs = (self.rngs[seat // (2 * self.team_size)] for seat in seats)
-        actions = [sample_legal(layout, mask, rng) for mask, rng in zip(masks, rngs, strict=True)]
+        actions = [sample_legal(self._action_layout, mask, rng) for mask, rng in zip(masks, rngs, strict=True)]
         return np.reshape(actions, (len(seats), *(self.action_space.shape or ())))
 
     def check_actions(self, actions: np.ndarray) -> None:
         """For a `step` that hands them to compiled code, which would read past its tables."""
-        if ((actions < 0) | (actions >= action_layout(self.action_space).nvec)).any():
+        if ((actions < 0) | (actions >= self._action_layout.nvec)).any():
             raise InputError(f"An action is outside {self.action_space}.")
 
     def close(self) -> None:  # noqa: B027

@@ -66,12 +66,10 @@ class NetworkPolicy(BasePolicy):
         if isinstance(optimizer_class, str):  # all that a YAML mapping can hold
             check_choice("optimizer_class", optimizer_class, _OPTIMIZERS)
             optimizer_class = getattr(th.optim, optimizer_class)
-        if getattr(optimizer_class, "__module__", "").startswith(
-            "torch."
-        ):  # another's may take keywords that it does not name
-            check_keys(
-                "optimizer_kwargs setting", optimizer_kwargs or {}, keywords_of(optimizer_class) - {"params", "lr"}
-            )
+        # Another library's optimiser may take keywords that it does not name.
+        if getattr(optimizer_class, "__module__", "").startswith("torch."):
+            keywords = keywords_of(optimizer_class) - {"params", "lr"}
+            check_keys("optimizer_kwargs setting", optimizer_kwargs or {}, keywords)
         if optimizer_class is th.optim.Adam:
             optimizer_kwargs = {"fused": True, **({"eps": 1e-5} if optimizer_kwargs is None else optimizer_kwargs)}
         BasePolicy.__init__(

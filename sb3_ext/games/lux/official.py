@@ -123,7 +123,8 @@ def read_observation(match: Match, obs: Mapping[str, Any]) -> None:
         if np.shape(board.get(name)) != (size, size):
             raise InputError(f"The observation's {name} board must be whole, and {size}x{size} as map_size says.")
     for name in ("rubble", "lichen"):
-        if not 0 <= np.min(board[name]) <= np.max(board[name]) <= MAX_ON_TILE:
+        amounts = np.asarray(board[name])
+        if not 0 <= amounts.min() <= amounts.max() <= MAX_ON_TILE:
             raise InputError(f"The observation's {name} must be 0 to {MAX_ON_TILE:,} on each tile.")
     per_side = as_count("factories_per_team", board["factories_per_team"], 1, MAX_FACTORIES_PER_SIDE)
     start_match(match, np.asarray(board["rubble"]), np.asarray(board["ice"]), np.asarray(board["ore"]), per_side)
