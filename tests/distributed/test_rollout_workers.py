@@ -117,6 +117,7 @@ def test_normalisation_monitor_files_and_callbacks_work_as_in_one_process(tmp_pa
     env = VecObsFrameStack(normalizer := VecNormalize(env, norm_obs_keys=["obs"]), 2)
     model = sb3_ext.MPPO("MlpPolicy", env, n_steps=20, batch_size=80, n_epochs=1, rollout_workers=2, seed=0)
     model.learn(800, CheckpointCallback(100, str(tmp_path)))
+    env.close()
     assert sorted(path.name for path in tmp_path.glob("*.zip")) == [f"rl_model_{n}_steps.zip" for n in (400, 800)]
     assert len(load_results(str(tmp_path))) == len(model.ep_info_buffer) == 80
     assert normalizer.obs_rms["obs"].count == pytest.approx(808, abs=0.01)  # with each env's first observation

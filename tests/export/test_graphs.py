@@ -84,7 +84,7 @@ def record(model, env_id, n_states, folder):
     return map(np.array, expected)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # any earlier test's garbage may be collected here
 def test_exports_give_the_live_models_actions_and_values_without_sb3_ext(tmp_path, python):
     expected = {}
     for number, (*case, n_states) in enumerate(CASES):
