@@ -244,9 +244,11 @@ class Arena:
         has_ended = np.logical_or(tick.terminated, tick.truncated)
         if sides is not None:
             self._report_moves(sides, has_ended, step.infos)
-        for match in np.flatnonzero(has_ended | (self._ticks_left <= 0)).tolist():
-            step.dones[self._rows(match)] = True
-            self._report(match, bool(tick.terminated[match]), bool(has_ended[match]), step.infos)
+        if finished := np.flatnonzero(has_ended | (self._ticks_left <= 0)).tolist():
+            alive = self.game.alive()
+            for match in finished:
+                step.dones[self._rows(match)] = True
+                self._report(match, bool(tick.terminated[match]), bool(has_ended[match]), alive, step.infos)
         return step
 
     def _report_moves(self, sides: np.ndarray, has_ended: np.ndarray, infos: list[dict[str, Any]]) -> None:
@@ -265,8 +267,10 @@ class Arena:
         for info, start, stop in zip(infos, starts, stops, strict=True):
             info["units"] = table[start:stop]
 
-    def _report(self, match: int, terminated: bool, counts: bool, infos: list[dict[str, Any]]) -> None:
-        sitting, rows, alive = self._sittings[match], self._rows(match), self.game.alive()
+    def _report(
+        self, match: int, terminated: bool, counts: bool, alive: np.ndarray, infos: list[dict[str, Any]]
+    ) -> None:
+        sitting, rows = self._sittings[match], self._rows(match)
         winner = self.game.winner(match) if counts else None
         outcomes = [0 if winner is None else 1 if winner == side else -1 for side in range(2)]
         if counts and sitting.snapshot is not None:

@@ -1,6 +1,7 @@
 """One game, shown in a window or written as a GIF, an MP4 or a replay."""
 
 import json
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -29,6 +30,15 @@ def _gif(path: Path, fps: float) -> Iterator[Show]:
 
 
 @contextmanager
+def _mp4(path: Path, fps: float) -> Iterator[Show]:
+    with tempfile.TemporaryDirectory() as folder:  # ffmpeg wants a file of its own, with this suffix
+        with imageio.get_writer(draft := Path(folder, "game.mp4"), fps=fps) as video:
+            yield video.append_data
+        with atomic_write(path) as file:
+            file.write(draft.read_bytes())
+
+
+@contextmanager
 def _screen(title: str, output: Path | None, fps: float, needs_display: bool) -> Iterator[Show | None]:
     if output is None:
         with closing(Window(title, fps)) as window, suppress(KeyboardInterrupt):
@@ -39,9 +49,8 @@ def _screen(title: str, output: Path | None, fps: float, needs_display: bool) ->
         with _gif(output, fps) as show:
             yield show
     elif output.suffix.lower() == ".mp4":
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with imageio.get_writer(output, fps=fps) as video:
-            yield video.append_data
+        with _mp4(output, fps) as show:
+            yield show
     else:
         yield None
 

@@ -15,6 +15,7 @@ from rl_zoo3.exp_manager import ExperimentManager
 from rl_zoo3.utils import ALGOS
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from sb3_ext.algorithms.checkpoints import read_settings
@@ -39,6 +40,13 @@ _EVALUATION_FLAGS = {
     "episodes": ("n_eval_episodes", "--eval-episodes", 5),
     "n_envs": ("n_eval_envs", "--n-eval-envs", 1),
 }
+
+
+def _check_device(name: th.device | str) -> None:
+    try:
+        th.empty(0, device=get_device(name))
+    except (RuntimeError, AssertionError, ImportError):  # which, depends on the backend
+        raise InputError(f"Cannot use the device {name!r} here. Try auto, cpu or cuda.") from None
 
 
 class _BindingEvalCallback(EvalCallback):
@@ -72,6 +80,7 @@ class MaskedExperimentManager(ExperimentManager):
             self.args.wandb_id = getattr(self.args, "wandb_id", None) or uuid.uuid4().hex[:12]
         with without_traceback():
             try:
+                _check_device(self.device)
                 model, recipe = super().setup_experiment()  # type: ignore[misc]
             except InputError:
                 self._discard_if_new()

@@ -7,6 +7,9 @@ import typer
 from PIL import Image
 
 from sb3_ext.cli.main import app
+from sb3_ext.envs.arena import Arena
+from sb3_ext.evaluation.matches import Contest
+from sb3_ext.evaluation.playback import play
 from tests.conftest import ROOT
 
 
@@ -32,6 +35,18 @@ def test_enjoy_writes_a_gif_an_mp4_and_a_replay(run, tmp_path):
     assert "LuxS2-v0.zip" in run("enjoy", "--env", "LuxS2Large-v0", "-o", "large.gif", *short)
     replay = json.loads((tmp_path / "game.json").read_text())
     assert replay["observations"][-1]["real_env_steps"] == 6 and replay["metadata"]["players"]["player_1"] == "scripted"
+
+
+@pytest.mark.parametrize("name", ["game.gif", "game.mp4"])
+def test_a_film_that_is_broken_off_leaves_the_older_one(shipped_agent, tmp_path, monkeypatch, name):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    (film := tmp_path / name).write_bytes(b"older")
+    monkeypatch.setattr(Arena, "step", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        play(Contest(shipped_agent, "idle"), film)
+    assert film.read_bytes() == b"older" and list(tmp_path.iterdir()) == [film]
 
 
 def test_enjoy_py_opens_a_window_or_says_that_it_cannot(python):

@@ -162,6 +162,8 @@ def test_flags_take_yaml_as_well_as_python(train):
         ("Nim-V0", (), "Did you mean 'Nim-v0'"),
         ("Nim-v0", ("-i", "missing.zip"), "none at missing.zip"),
         ("Nim-v0", ("--gym-packages", "nowhere"), "Cannot import nowhere"),
+        ("Nim-v0", ("--device", "gpu"), "Cannot use the device 'gpu'"),
+        ("Nim-v0", ("--device", "xla"), "Cannot use the device 'xla'"),
         ("Nim-v0", ("-params", "n_steps"), "name:value"),
         ("Nim-v0", ("-params", "warm_start:dict(bot=perfect)"), "'perfect' is not defined"),
         ("Nim-v0", ("--env-kwargs", "n_envs:3"), "n_envs is not an env setting"),
