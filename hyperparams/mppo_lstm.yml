@@ -48,15 +48,14 @@ MicroRTS-v0:
   warm_start: {bot: coacAI, steps: 1_000_000, batch_size: 96, learning_rate: {linear: [2e-3, 2e-4]}}
 
 HexBattle-v0:
-  policy: AttentionPolicy
+  policy: InfluencePolicy
   policy_kwargs: {lstm_hidden_size: 64}
-  n_timesteps: 2_800_000
+  n_timesteps: 3_000_000
   num_threads: 1
   n_envs: 128
   n_steps: 24
   batch_size: 192
   n_epochs: 1
-  warm_start: {bot: stupid, steps: 30_000, batch_size: 64, learning_rate: 3e-3}
   learning_rate: lin_1.5e-3
   gamma: 0.99
   gae_lambda: 0.7
@@ -64,10 +63,10 @@ HexBattle-v0:
   discount_per: decision
   sequence_length: 8
   env_kwargs:
-    opponents: {stupid: 1, self: 3}  # never tactician, which is kept for evaluation
+    opponents: stupid  # never tactician, which is kept for evaluation
     max_steps: 150
     reward_weights: {lead: 1}
-  evaluation: {freq: 500_000, episodes: 200, n_envs: 50, env_kwargs: {opponents: stupid}}
+  evaluation: {freq: 500_000, episodes: 200, n_envs: 50}
 
 CartPole-v1:
   policy: MlpPolicy

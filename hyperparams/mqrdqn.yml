@@ -1,7 +1,7 @@
 # The default recipe for each env. docs/recipes.md explains the keys; docs/results.md has what they reach.
 
 HexBattle-v0:
-  policy: AttentionPolicy
+  policy: InfluencePolicy
   policy_kwargs: {n_quantiles: 4}
   n_timesteps: 1_000_000
   num_threads: 1

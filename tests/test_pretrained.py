@@ -25,6 +25,11 @@ def test_each_loads_and_beats_a_weak_bot(model):
         assert "system_info.txt" not in archive.namelist()
 
 
+def test_a_stored_attention_agent_still_plays_as_well():
+    contest = Contest(str(ROOT / "tests/stored/hex_attention_format_1.zip"), "stupid", deterministic=True)
+    assert evaluate(contest, 100)["win_rate"] > 0.65
+
+
 @pytest.mark.parametrize("model", [model for model in MODELS if "Lux" in model.name], ids=lambda model: model.parts[-4])
 def test_the_lux_agents_survive_whole_games(model):
     stats = evaluate(Contest(str(model), "self"), 4)["stats"]

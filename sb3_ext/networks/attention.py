@@ -1,18 +1,27 @@
 """Self-attention among the hex battle's stacks, with heads that score each hex and target from its own features."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import torch as th
 from torch import nn
 
 from sb3_ext.errors import InputError, as_count, check_flag
 from sb3_ext.hexes import FIRST_ON_HEX, N_ACTIONS, N_HEXES, STRUCK
-from sb3_ext.networks.battle_features import HEX_FEATURES, N_STACKS, STACK_FEATURES, BattleFeatures, check_is_battle
+from sb3_ext.networks.battle_features import (
+    ACTIVE,
+    ALIVE,
+    HEX_FEATURES,
+    N_STACKS,
+    OWN,
+    STACK_FEATURES,
+    BattleFeatures,
+    check_is_battle,
+)
 from sb3_ext.networks.network import Input, Network, mlp
-from sb3_ext.packing import Packed
+from sb3_ext.packing import Packed, Tensors
 
 _HEAD_WIDTH = 16  # of attention
-_ACTIVE = 2  # among a stack's features
 
 
 class _Block(nn.Module):
@@ -37,23 +46,33 @@ class _Block(nn.Module):
 class HexHead(nn.Module):
     """A move scores its hex, a shot its target, and a strike both. So what is learned of one hex holds for all."""
 
+    #: Of what else a subclass reads, at the end of its features.
+    sizes_of_more: ClassVar[tuple[int, ...]] = ()
     struck: th.Tensor
 
     def __init__(self, context: int, width: int, hex_width: int, depth: int) -> None:
         super().__init__()
-        self.depth, self.sizes = depth, (context, N_STACKS * width, N_HEXES * HEX_FEATURES, N_HEXES)
+        self.depth, self.sizes = (
+            depth,
+            (context, N_STACKS * width, N_HEXES * HEX_FEATURES, N_HEXES, *self.sizes_of_more),
+        )
         self.read_hex, self.read_context = nn.Linear(HEX_FEATURES, hex_width), nn.Linear(context, hex_width, bias=False)
         self.score_hex, self.score_target = nn.Linear(hex_width, 2 * depth), nn.Linear(width, 2 * depth)
         self.score_context = nn.Linear(context, depth * (FIRST_ON_HEX + 1))  # retreat, wait, and all the others
         self.outputs = (self.score_hex, self.score_target, self.score_context)
         self.register_buffer("struck", th.tensor(STRUCK).flatten(), persistent=False)
 
+    def read_hexes(self, context: th.Tensor, tokens: th.Tensor, field: th.Tensor, *more: th.Tensor) -> th.Tensor:
+        """[B, 165, hex_width]"""
+        return self.read_hex(field.detach().view(-1, N_HEXES, HEX_FEATURES)) + self.read_context(context)[:, None]
+
     def forward(self, features: th.Tensor) -> th.Tensor:
-        context, tokens, field, occupants = features.split(self.sizes, dim=1)
-        field = self.read_hex(field.detach().view(-1, N_HEXES, HEX_FEATURES)) + self.read_context(context)[:, None]
+        context, tokens, field, occupants, *more = features.split(self.sizes, dim=1)
+        tokens = tokens.view(-1, N_STACKS, self.score_target.in_features)
+        field = self.read_hexes(context, tokens, field, *more)
         general = self.score_context(context).view(-1, self.depth, FIRST_ON_HEX + 1)
         by_hex = self.score_hex(field.relu()).transpose(1, 2).reshape(-1, 2, self.depth, N_HEXES, 1)
-        by_stack = self.score_target(tokens.view(-1, N_STACKS, self.score_target.in_features)).transpose(1, 2)
+        by_stack = self.score_target(tokens).transpose(1, 2)
         # One more stack stands for "nobody", and one more hex for "off the field".
         places = nn.functional.pad(occupants.long(), (0, 1), value=N_STACKS)[:, None].expand(-1, 2 * self.depth, -1)
         in_melee, as_shot = nn.functional.pad(by_stack, (0, 1)).gather(2, places).chunk(2, dim=1)
@@ -70,6 +89,7 @@ class AttentionNetwork(Network):
     """
 
     needs_raw_values = True
+    policy_name, head_class = "AttentionPolicy", HexHead
 
     def __init__(
         self,
@@ -81,7 +101,7 @@ class AttentionNetwork(Network):
         hex_heads: bool = True,
     ) -> None:
         super().__init__()
-        check_is_battle("AttentionPolicy", inputs, grid)
+        check_is_battle(self.policy_name, inputs, grid)
         self.width, self.hex_width = as_count("width", width), as_count("hex_width", hex_width)
         if self.width % _HEAD_WIDTH:
             raise InputError(f"width must be a multiple of {_HEAD_WIDTH}, got {width}.")
@@ -89,38 +109,48 @@ class AttentionNetwork(Network):
         self.features, self.read_stack = BattleFeatures(), mlp((STACK_FEATURES, self.width))
         self.blocks = nn.ModuleList(_Block(self.width) for _ in range(as_count("blocks", blocks, 0)))
         self.actor, self.critic = (mlp((3 * self.width, self.board_features)) for _ in range(2))
-        self.passed_on = N_STACKS * self.width + N_HEXES * (HEX_FEATURES + 1) if self.hex_heads else 0
+        for_head = N_STACKS * self.width + N_HEXES * (HEX_FEATURES + 1) + sum(self.head_class.sizes_of_more)
+        self.passed_on = for_head if self.hex_heads else 0
         self.cell_features = self.board_features + self.passed_on
 
     def use_one_tower(self, tower: str) -> None:
         self.actor = self.critic = self.actor if tower == "pi" else self.critic
 
-    def make_head(self, n_options: int, depth: int = 1) -> nn.Module:
+    def _head(self, head_class: type[HexHead], n_options: int, depth: int) -> nn.Module:
         if n_options != N_ACTIONS:
-            raise InputError(f"AttentionPolicy needs the hex battle's {N_ACTIONS:,} actions, not {n_options}.")
+            raise InputError(f"{self.policy_name} needs the hex battle's {N_ACTIONS:,} actions, not {n_options}.")
         if self.hex_heads:
-            return HexHead(self.board_features, self.width, self.hex_width, depth)
+            return head_class(self.board_features, self.width, self.hex_width, depth)
         return super().make_head(n_options, depth)
+
+    def make_head(self, n_options: int, depth: int = 1) -> nn.Module:
+        return self._head(self.head_class, n_options, depth)
+
+    def recast(self, values: th.Tensor) -> Tensors:
+        stacks, field, occupants = self.features(values)
+        return {"stacks": stacks, "field": field.contiguous(), "occupants": occupants.to(th.uint8)}
 
     def pack(self, batch: Packed) -> Packed:
         """Keep the recast features, a quarter of the observation's size."""
         if "obs" not in batch.per_row:
             return batch
         per_row = dict(batch.per_row)
-        stacks, field, occupants = self.features(per_row.pop("obs").to(self.features.limits.device))
-        recast = {"stacks": stacks, "field": field.contiguous(), "occupants": occupants.to(th.uint8)}
+        recast = self.recast(per_row.pop("obs").to(self.features.limits.device))
         per_row |= {name: values.to(batch.rows.device) for name, values in recast.items()}
         return Packed(batch.n_rows, per_row, batch.per_cell, batch.rows)
 
+    def for_head(self, batch: Packed) -> list[th.Tensor]:
+        """What the head reads besides the tokens, each [B, size]."""
+        return [batch.per_row["field"].flatten(1), batch.per_row["occupants"].float()]
+
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         stacks = batch.per_row["stacks"]
-        tokens, alive, own = self.read_stack(stacks), stacks[..., :1], stacks[..., 1:2]
+        tokens, alive, own = self.read_stack(stacks), stacks[..., ALIVE, None], stacks[..., OWN, None]
         for block in self.blocks:
             tokens = block(tokens, alive)
-        groups = th.cat([stacks[..., _ACTIVE, None], own / 4, (alive - own) / 4], dim=2)
+        groups = th.cat([stacks[..., ACTIVE, None], own / 4, (alive - own) / 4], dim=2)
         pooled = (groups.transpose(1, 2) @ tokens).flatten(1)
         cells = self.actor(pooled)
         if self.hex_heads:
-            field, occupants = batch.per_row["field"].flatten(1), batch.per_row["occupants"].float()
-            cells = th.cat([cells, tokens.flatten(1), field, occupants], dim=1)
+            cells = th.cat([cells, tokens.flatten(1), *self.for_head(batch)], dim=1)
         return cells.index_select(0, batch.rows), self.critic(pooled)

@@ -14,6 +14,8 @@ from sb3_ext.errors import InputError
 from sb3_ext.networks.network import Input
 
 N_STACKS, STACK_FEATURES, HEX_FEATURES = 2 * hexes.ARMY_SLOTS, 33, 18
+ALIVE, OWN, ACTIVE, SPEED = 0, 1, 2, 18  # among a stack's features; its speed is in tens
+_WIDE_AT = hexes.PAIRS_AT + 2 * list(hexes.PAIR_LIMITS).index("wide") + 1
 _TRAITS = ("waited", "wide", "flies", "strikes_twice", "no_melee_penalty", "breath", "blocks_retaliation")
 
 
@@ -40,6 +42,14 @@ def mask_in(values: th.Tensor) -> th.Tensor:
     return th.cat([th.zeros_like(may_wait), may_wait, on_hexes], dim=1)
 
 
+def ends_of(records: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+    """The hexes [B, S] of each stack's front and rear, from their records [B, S, 98]."""
+    y = records[..., hexes.Y_AT + 1 : hexes.X_AT].argmax(2)
+    x = records[..., hexes.X_AT + 1 : hexes.SIDE_AT].argmax(2)
+    front = y * hexes.COLUMNS + x
+    return front, front + (records[..., _WIDE_AT] * (2 * records[..., hexes.SIDE_AT + 2] - 1)).long()
+
+
 class BattleFeatures(nn.Module):
     slots: th.Tensor
     limits: th.Tensor
@@ -57,10 +67,13 @@ class BattleFeatures(nn.Module):
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
 
+    def stack_records(self, values: th.Tensor) -> th.Tensor:
+        """[B, 14, 98]: those of the armies' slots."""
+        return records_of(values)[0].index_select(1, self.slots)
+
     def forward(self, values: th.Tensor) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
         """Stacks [B, 14, 33], first of all 1 for the living; hexes [B, 165, 18]; and each hex's stack, or 14."""
-        records, field = records_of(values)
-        records, is_blocked = records.index_select(1, self.slots), 1 - field[..., hexes.PASSABLE_AT]
+        records, is_blocked = self.stack_records(values), 1 - records_of(values)[1][..., hexes.PASSABLE_AT]
         numbers = (records[..., hexes.PAIRS_AT + 1 :: 2] * self.limits).round()
         of = dict(zip(hexes.PAIR_LIMITS, numbers.unbind(dim=2), strict=True))  # each [B, 14]
         alive, side = 1 - records[..., hexes.ID_AT], records[..., hexes.SIDE_AT + 2]
@@ -71,10 +84,7 @@ class BattleFeatures(nn.Module):
 
         own = alive * (side == of_active(side))
         enemy, facing = alive - own, 1 - 2 * of_active(side)
-        y = records[..., hexes.Y_AT + 1 : hexes.X_AT].argmax(2)
-        x = records[..., hexes.X_AT + 1 : hexes.SIDE_AT].argmax(2)
-        front = y * hexes.COLUMNS + x
-        rear = front + (of["wide"] * (2 * side - 1)).long()
+        front, rear = ends_of(records)
         to_hex = th.minimum(self.distances[front], self.distances[rear]) + 99 * (1 - alive[..., None])  # [B, 14, 165]
         between = th.minimum(*(to_hex.gather(2, end[:, None].expand(-1, N_STACKS, -1)) for end in (front, rear)))
         opposed = own[:, :, None] * enemy[:, None] + enemy[:, :, None] * own[:, None]  # [B, 14, 14]

@@ -56,6 +56,10 @@ class Network(nn.Module):
         """
         return nn.Linear(self.cell_features, depth * n_options)
 
+    def make_policy_head(self, n_options: int) -> nn.Module:
+        """The same, where the scores are a policy's logits."""
+        return self.make_head(n_options)
+
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         """Features [N, cell_features] for the actor and [B, board_features] for the critic."""
         raise NotImplementedError

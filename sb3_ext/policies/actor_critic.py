@@ -53,7 +53,7 @@ class ActorCritic(Actor):
         self, network: Network, layout: ActionLayout, ortho_init: bool = True, lstm_hidden_size: int = 0
     ) -> None:
         super().__init__(network, layout)
-        self.action_net = network.make_head(layout.n_options)
+        self.action_net = network.make_policy_head(layout.n_options)
         _add_value_heads(self, network, layout)
         self.memory = None
         if lstm_hidden_size:

@@ -13,6 +13,7 @@ from sb3_ext.errors import as_count, check_flag
 from sb3_ext.networks.attention import AttentionNetwork
 from sb3_ext.networks.flat_cnn import FlatCnn
 from sb3_ext.networks.gridnet import GridNet, LinearActorNet, LinearCriticNet
+from sb3_ext.networks.influence import InfluenceNetwork
 from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.resnet import ResNet
 from sb3_ext.networks.unet import UNet
@@ -139,6 +140,12 @@ class AttentionPolicy(MaskedPolicy):
     """For the hex battle: attention among the stacks, and heads that score each hex from its own features."""
 
     network_class = AttentionNetwork
+
+
+class InfluencePolicy(MaskedPolicy):
+    """The best for the hex battle: as `AttentionPolicy`, and each hex learns what the stacks around it mean."""
+
+    network_class = InfluenceNetwork
 
 
 POLICIES: dict[str, type[BasePolicy]] = {

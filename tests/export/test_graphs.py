@@ -20,8 +20,8 @@ SETTINGS = {
     "LuxS2Small-v0": {"map_size": 18},
 }
 CASES = [  # algorithm, policy, game, frames, whether normalised, states compared
-    (MPPO, "AttentionPolicy", "HexBattle-v0", 1, False, 1000),
-    (MQRDQN, "AttentionPolicy", "HexBattle-v0", 1, False, 100),
+    (MPPO, "InfluencePolicy", "HexBattle-v0", 1, False, 1000),
+    (MQRDQN, "InfluencePolicy", "HexBattle-v0", 1, False, 100),
     (MPPOLSTM, "AttentionPolicy", "HexBattle-v0", 1, False, 100),
     (MPPODNA, "FlatCnnPolicy", "HexBattle-v0", 1, True, 100),
     (MPPOLSTM, "MlpPolicy", "Nim-v0", 3, True, 200),

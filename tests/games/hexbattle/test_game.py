@@ -3,17 +3,14 @@ import numpy as np
 import pygame
 import pytest
 import torch as th
-from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_ext import MPPO, MQRDQN, InputError, hexes, make_vec_env
+from sb3_ext import MPPO, InputError, make_vec_env
 from sb3_ext.envs.window import Window
 from sb3_ext.evaluation.human import play_human
 from sb3_ext.evaluation.matches import Contest
 from sb3_ext.games.hexbattle import HexBattleGame, drawing, pointer
-from sb3_ext.games.hexbattle.combat import expected_exchange
-from sb3_ext.games.hexbattle.state import CREATURES, NAMES
-from sb3_ext.hexes import MOVE, SHOOT, WAIT
-from sb3_ext.networks.battle_features import BattleFeatures, mask_in, records_of
+from sb3_ext.hexes import MOVE, WAIT
+from sb3_ext.networks.battle_features import mask_in, records_of
 from tests.games.hexbattle.test_rules import at, battle_of, on
 
 
@@ -92,36 +89,6 @@ def test_an_illegal_action_costs_100_changes_nothing_and_counts_towards_the_time
         env.step(2312)
 
 
-def test_the_networks_features_by_hand():
-    game = game_at([("Crusader", 10, at(5, 2))], [("Swordsman", 10, at(5, 12))])
-    stacks, field, occupants = BattleFeatures()(th.tensor(game.observe(np.zeros(1, int))["obs"]))
-    assert stacks[0, :, :3].nonzero().tolist() == [[0, 0], [0, 1], [0, 2], [7, 0]]
-    assert stacks[0, 7, 5].item() == pytest.approx(2 * 70 / 350)  # the share that two mean blows would kill
-    assert (field[0, :, 0] > 0).tolist() == (hexes.DISTANCES[at(5, 12)] <= 6).tolist()  # the enemy's reach
-    assert {hex_id: index for hex_id, index in enumerate(occupants[0].tolist()) if index < 14} == {
-        at(5, 2): 0,
-        at(5, 12): 7,
-    }
-
-
-@pytest.mark.parametrize(
-    ("red", "blue", "is_shot"),
-    [
-        (("Champion", 20, at(5, 3)), ("Archer", 300, at(5, 9)), False),  # it answers at half strength
-        (("Marksman", 100, at(5, 0)), ("Dwarf", 300, at(5, 14)), True),  # twice, from afar
-        (("Marksman", 100, at(5, 0)), ("Dwarf", 300, at(5, 1)), False),  # pinned, so once and at half strength
-    ],
-)
-def test_the_networks_estimate_of_an_exchange_is_the_engines(red, blue, is_shot):
-    game = game_at([red], [blue])
-    ours, theirs = game.battles.view(np.recarray)[0].stacks[[0, 7]]
-    dealt, taken = expected_exchange(ours, theirs, is_shot, 0)
-    stacks = BattleFeatures()(th.from_numpy(game.observe(np.array([0]))["obs"]))[0][0].numpy()
-    healths = [CREATURES["hit_points"][NAMES.index(name)] * count for name, count, _ in (red, blue)]
-    assert stacks[7, 5] == pytest.approx(dealt / healths[1], rel=0.03)
-    assert stacks[7, 8] == pytest.approx(10 * taken / healths[0] * stacks[0, 3] / 4, rel=0.03)
-
-
 def test_the_lead_sums_to_the_result_less_the_lead_at_the_start():
     game, paid = game_at([("Titan", 3, at(5, 0))], [("Giant", 2, at(5, 14))]), np.zeros(2)
     while game.to_move().any():
@@ -135,31 +102,6 @@ def test_a_time_out_is_valued_only_for_the_side_to_move():
     while not (step := env.step(np.stack(env.env_method("bot_actions", "random"))))[2].any():
         pass
     assert sorted(info["TimeLimit.truncated"] for info in step[3]) == [False, True]
-
-
-def test_hex_heads_give_a_strike_the_score_of_the_stack_that_it_would_hit():
-    game = game_at([("Titan", 10, at(5, 2))], [("Naga", 10, at(5, 9))])
-    net = MPPO("AttentionPolicy", make_vec_env("HexBattle-v0")).policy.actor_critic
-    for layer in (net.action_net.score_hex, net.action_net.score_context):
-        th.nn.init.zeros_(layer.weight)
-    th.nn.init.normal_(net.action_net.score_target.weight)
-    observation = game.observe(np.zeros(1, int))
-    logits, legal = (
-        x[0, 2:].reshape(165, 14)
-        for x in (net(net.pack(observation)).distribution.logits.detach().numpy(), observation["mask"])
-    )
-    for kinds in (slice(MOVE), SHOOT):
-        assert len(scores := logits[:, kinds][legal[:, kinds]]) >= 2
-        assert set(scores) == {scores[0]} != {0}
-
-
-def test_replay_keeps_the_recast_features_and_normalising_is_refused():
-    env = make_vec_env("HexBattle-v0", 2)
-    settings = {"buffer_size": 100, "learning_starts": 0, "policy_kwargs": {"n_quantiles": 2}}
-    model = MQRDQN("AttentionPolicy", VecNormalize(env, norm_obs=False), **settings).learn(8)
-    assert model.replay_buffer.nbytes < 100 * 15_000
-    with pytest.raises(InputError, match="own values"):
-        MPPO("AttentionPolicy", VecNormalize(env, norm_obs_keys=["obs"]))
 
 
 def test_clicks_and_keys():

@@ -1,0 +1,83 @@
+"""The attention network, with hexes that hear from each stack around them."""
+
+import torch as th
+from torch import nn
+
+from sb3_ext import hexes
+from sb3_ext.hexes import FIRST_ON_HEX, MOVE, N_ACTIONS, N_HEXES, N_KINDS, WAIT
+from sb3_ext.networks.attention import AttentionNetwork, HexHead
+from sb3_ext.networks.battle_features import ACTIVE, ALIVE, N_STACKS, SPEED, ends_of
+from sb3_ext.packing import Packed, Tensors
+
+_N_MAPS = 4
+_FADES_OVER = 16  # hexes
+
+
+class InfluenceHead(HexHead):
+    """Each stack sends a learned message over four maps of the field.
+
+    They are the hexes that it could strike, those from which the stack to move could strike it next turn,
+    those beside it, and all hexes, fading with distance.
+    """
+
+    sizes_of_more = (5 * N_STACKS,)
+    distances: th.Tensor
+    slopes: th.Tensor
+
+    def __init__(self, context: int, width: int, hex_width: int, depth: int) -> None:
+        super().__init__(context, width, hex_width, depth)
+        self.send = nn.Linear(width, _N_MAPS * hex_width)
+        self.register_buffer("distances", th.tensor(hexes.DISTANCES).float(), persistent=False)
+        self.register_buffer("slopes", th.tensor([1, 1, 1, 1 / _FADES_OVER])[:, None], persistent=False)
+
+    def maps(self, stacks: th.Tensor) -> th.Tensor:
+        """[B, 14, 4, 165], from 0 to 1."""
+        front, rear, alive, active, speed = stacks.detach().view(-1, 5, N_STACKS).unbind(dim=1)
+        to_hex = th.minimum(*(nn.functional.embedding(end.long(), self.distances) for end in (front, rear)))
+        reach = (10 * speed).round() + 2
+        peaks = th.stack([reach, (reach * active).sum(dim=1, keepdim=True) * alive, 2 * alive, alive], dim=2)
+        return th.addcmul((peaks * alive[..., None])[..., None], to_hex[:, :, None], self.slopes, value=-1).clamp_(0, 1)
+
+    def read_hexes(self, context: th.Tensor, tokens: th.Tensor, field: th.Tensor, *more: th.Tensor) -> th.Tensor:
+        messages = 0.1 * self.send(tokens).view(-1, _N_MAPS * N_STACKS, self.read_hex.out_features)
+        maps = self.maps(more[0]).flatten(1, 2).transpose(1, 2)
+        return super().read_hexes(context, tokens, field).baddbmm(maps, messages)
+
+
+class InfluencePolicyHead(InfluenceHead):
+    """It starts out about as likely to wait as to move, or to strike.
+
+    From even logits, one wait is lost among dozens of moves, and is tried too seldom to be learned.
+    """
+
+    handicaps: th.Tensor
+    _WAIT, _STRIKE, _MOVE, _DEFEND = -1, -1, -4.5, -2
+
+    def __init__(self, context: int, width: int, hex_width: int, depth: int) -> None:
+        super().__init__(context, width, hex_width, depth)
+        handicaps = th.zeros(N_ACTIONS)
+        on_hexes = handicaps[FIRST_ON_HEX:].view(N_HEXES, N_KINDS)
+        handicaps[WAIT], on_hexes[:, :MOVE], on_hexes[:, MOVE] = self._WAIT, self._STRIKE, self._MOVE
+        self.register_buffer("handicaps", handicaps, persistent=False)
+
+    def forward(self, features: th.Tensor) -> th.Tensor:
+        front, _, _, active, _ = features.detach()[:, -5 * N_STACKS :].reshape(-1, 5, N_STACKS).unbind(dim=1)
+        defend = FIRST_ON_HEX + N_KINDS * (front * active).sum(dim=1, keepdim=True).long() + MOVE
+        logits = super().forward(features) + self.handicaps
+        return logits.scatter(1, defend, logits.gather(1, defend) + (self._DEFEND - self._MOVE))
+
+
+class InfluenceNetwork(AttentionNetwork):
+    policy_name, head_class = "InfluencePolicy", InfluenceHead
+
+    def make_policy_head(self, n_options: int) -> nn.Module:
+        return self._head(InfluencePolicyHead, n_options, 1)
+
+    def recast(self, values: th.Tensor) -> Tensors:
+        ends = th.stack(ends_of(self.features.stack_records(values)), dim=1)
+        return super().recast(values) | {"ends": ends.to(th.uint8)}
+
+    def for_head(self, batch: Packed) -> list[th.Tensor]:
+        stacks = batch.per_row["stacks"]
+        more = (batch.per_row["ends"].flatten(1).float(), *(stacks[..., index] for index in (ALIVE, ACTIVE, SPEED)))
+        return [*super().for_head(batch), *more]
