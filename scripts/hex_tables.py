@@ -9,15 +9,16 @@ from sb3_ext.evaluation.matches import Contest, evaluate
 from scripts.budget import train_for
 
 ENV_ID, EPISODES = "HexBattle-v0", 384
+# The networks other than the recipes' own clone `stupid` first, and then play mostly themselves.
+_SELF_PLAY = "env_kwargs:dict(opponents=dict(stupid=1,self=3),max_steps=150,reward_weights=dict(lead=1))"
+_CLONING = "warm_start:dict(bot='stupid',steps=30000,batch_size=64,learning_rate={})"
+_ATTENTION = ("policy:'AttentionPolicy'", _CLONING.format(3e-3), _SELF_PLAY)
 # Thirty times the weights want smaller steps.
-_FLAT = (
-    "policy:'FlatCnnPolicy'",
-    "learning_rate:'lin_5e-4'",
-    "warm_start:dict(bot='stupid',steps=30000,batch_size=64,learning_rate=1e-3)",
-)
+_FLAT = ("policy:'FlatCnnPolicy'", "learning_rate:'lin_5e-4'", _CLONING.format(1e-3), _SELF_PLAY)
 ROWS = {
     **{algo: (algo, ()) for algo in ("mppo", "mppg", "mppo_dna", "mppo_lstm", "mqrdqn")},
-    "one_head": ("mppo", ("policy_kwargs:dict(hex_heads=False)",)),
+    "attention": ("mppo", _ATTENTION),
+    "one_head": ("mppo", (*_ATTENTION, "policy_kwargs:dict(hex_heads=False)")),
     "flat": ("mppo", _FLAT),
     "residual": ("mppo", (*_FLAT, "policy_kwargs:dict(residual_blocks=2)")),
 }

@@ -7,15 +7,11 @@
     - lin_0.01
   - - env_kwargs
     - max_steps: 150
-      opponents:
-        self: 3
-        stupid: 1
+      opponents: stupid
       reward_weights:
         lead: 1
   - - evaluation
-    - env_kwargs:
-        opponents: stupid
-      episodes: 200
+    - episodes: 200
       freq: 500000
       n_envs: 50
   - - gae_lambda
@@ -31,13 +27,8 @@
   - - n_steps
     - 24
   - - n_timesteps
-    - 2400000
+    - 3000000
   - - num_threads
     - 1
   - - policy
-    - AttentionPolicy
-  - - warm_start
-    - batch_size: 64
-      bot: stupid
-      learning_rate: 3e-3
-      steps: 30000
+    - InfluencePolicy
