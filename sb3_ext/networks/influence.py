@@ -11,6 +11,12 @@ from sb3_ext.packing import Packed, Tensors
 
 _N_MAPS = 4
 _FADES_OVER = 16  # hexes
+_BEARINGS_SIZE = 5 * N_STACKS
+
+
+def _unpacked(bearings: th.Tensor) -> tuple[th.Tensor, ...]:
+    """Each stack's [B, 14] front hex, rear hex, whether it lives, whether it is to move, and its speed in tens."""
+    return bearings.detach().reshape(-1, 5, N_STACKS).unbind(dim=1)
 
 
 class InfluenceHead(HexHead):
@@ -20,7 +26,7 @@ class InfluenceHead(HexHead):
     those beside it, and all hexes, fading with distance.
     """
 
-    sizes_of_more = (5 * N_STACKS,)
+    sizes_of_more = (_BEARINGS_SIZE,)
     distances: th.Tensor
     slopes: th.Tensor
 
@@ -30,13 +36,14 @@ class InfluenceHead(HexHead):
         self.register_buffer("distances", th.tensor(hexes.DISTANCES).float(), persistent=False)
         self.register_buffer("slopes", th.tensor([1, 1, 1, 1 / _FADES_OVER])[:, None], persistent=False)
 
-    def maps(self, stacks: th.Tensor) -> th.Tensor:
+    def maps(self, bearings: th.Tensor) -> th.Tensor:
         """[B, 14, 4, 165], from 0 to 1."""
-        front, rear, alive, active, speed = stacks.detach().view(-1, 5, N_STACKS).unbind(dim=1)
+        front, rear, alive, active, speed = _unpacked(bearings)
         to_hex = th.minimum(*(nn.functional.embedding(end.long(), self.distances) for end in (front, rear)))
+        # Each map falls off from its peak with the distance, and is cut to between 0 and 1.
         reach = (10 * speed).round() + 2
-        peaks = th.stack([reach, (reach * active).sum(dim=1, keepdim=True) * alive, 2 * alive, alive], dim=2)
-        return th.addcmul((peaks * alive[..., None])[..., None], to_hex[:, :, None], self.slopes, value=-1).clamp_(0, 1)
+        peaks = th.stack([reach * alive, (reach * active).sum(dim=1, keepdim=True) * alive, 2 * alive, alive], dim=2)
+        return th.addcmul(peaks[..., None], to_hex[:, :, None], self.slopes, value=-1).clamp_(0, 1)
 
     def read_hexes(self, context: th.Tensor, tokens: th.Tensor, field: th.Tensor, *more: th.Tensor) -> th.Tensor:
         messages = 0.1 * self.send(tokens).view(-1, _N_MAPS * N_STACKS, self.read_hex.out_features)
@@ -51,7 +58,7 @@ class InfluencePolicyHead(InfluenceHead):
     """
 
     handicaps: th.Tensor
-    _WAIT, _STRIKE, _MOVE, _DEFEND = -1, -1, -4.5, -2
+    _WAIT, _STRIKE, _MOVE, _DEFEND = -1, -1, -4.5, -2  # added to the logits; stored agents rely on them
 
     def __init__(self, context: int, width: int, hex_width: int, depth: int) -> None:
         super().__init__(context, width, hex_width, depth)
@@ -61,7 +68,7 @@ class InfluencePolicyHead(InfluenceHead):
         self.register_buffer("handicaps", handicaps, persistent=False)
 
     def forward(self, features: th.Tensor) -> th.Tensor:
-        front, _, _, active, _ = features.detach()[:, -5 * N_STACKS :].reshape(-1, 5, N_STACKS).unbind(dim=1)
+        front, _, _, active, _ = _unpacked(features[:, -_BEARINGS_SIZE:])
         defend = FIRST_ON_HEX + N_KINDS * (front * active).sum(dim=1, keepdim=True).long() + MOVE
         logits = super().forward(features) + self.handicaps
         return logits.scatter(1, defend, logits.gather(1, defend) + (self._DEFEND - self._MOVE))
@@ -79,5 +86,5 @@ class InfluenceNetwork(AttentionNetwork):
 
     def for_head(self, batch: Packed) -> list[th.Tensor]:
         stacks = batch.per_row["stacks"]
-        more = (batch.per_row["ends"].flatten(1).float(), *(stacks[..., index] for index in (ALIVE, ACTIVE, SPEED)))
-        return [*super().for_head(batch), *more]
+        bearings = (batch.per_row["ends"].flatten(1).float(), *(stacks[..., index] for index in (ALIVE, ACTIVE, SPEED)))
+        return [*super().for_head(batch), *bearings]
