@@ -25,7 +25,8 @@ class Workers:
     def __init__(self, count: int, plan: Callable[[int], Callable[[], Worker]]) -> None:
         self._ray, self._plan, self.count = connect(), plan, count
         # With no claim on a CPU, a replacement always finds a place on the nodes that are left.
-        self._host_class = self._ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Host)
+        # They claim one byte, since Ray places actors that claim nothing at random, whatever their strategy.
+        self._host_class = self._ray.remote(num_cpus=0, memory=1, scheduling_strategy="SPREAD")(_Host)
         self._hosts: dict[int, Any] = {}
         self._jobs: dict[Any, int] = {}  # oldest first, which is how ties are served
         self._deaths = [0] * count

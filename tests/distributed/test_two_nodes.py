@@ -23,7 +23,8 @@ def test_pbt_and_rollout_workers_outlive_their_worker_node_and_muzero_learns_on_
         assert child["values"] != before[child["parent"]]["values"]
 
     rollouts = report["rollouts"]
-    assert rollouts["actors_killed"] and rollouts["replaced"] and 1 <= max(rollouts["staleness"]) <= 2
+    assert rollouts["actors_killed"] == 1  # of two, so each node had one
+    assert rollouts["replaced"] and 1 <= max(rollouts["staleness"]) <= 2
     muzero = report["muzero"]
     assert muzero["actors"] == 4 and muzero["kept"] >= 7000 and muzero["reanalysed"] > 0.5
     for name, fewest in (("nim.zip", 170), ("muzero.zip", 150)):  # chance wins 100; no seed fixes these runs

@@ -7,11 +7,9 @@ import json
 import threading
 import time
 from pathlib import Path
-from unittest.mock import patch
 
 import ray
 from ray.cluster_utils import Cluster
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from stable_baselines3.common.callbacks import BaseCallback
 
 import sb3_ext
@@ -28,18 +26,21 @@ def actors_on(node):
     return sum(actor["State"] == "ALIVE" and actor["Address"]["NodeID"] == node.node_id for actor in actors)
 
 
-def kill(node, report):
-    report["actors_killed"] = actors_on(node)
-    cluster.remove_node(node, allow_graceful=False)
+def kill_if_in_use(node, report):
+    """It counts once, since PBT's actors come and go."""
+    if "actors_killed" not in report and (actors := actors_on(node)):
+        report["actors_killed"] = actors
+        cluster.remove_node(node, allow_graceful=False)
 
 
 def pbt():
     node, report = cluster.add_node(num_cpus=1), {}
 
     def kill_in_the_second_generation():
-        while not (Path("logs/pbt/nim/generation_2").exists() and actors_on(node)):
+        while not report:
+            if Path("logs/pbt/nim/generation_2").exists():
+                kill_if_in_use(node, report)
             time.sleep(0.05)
-        kill(node, report)
 
     threading.Thread(target=kill_in_the_second_generation, daemon=True).start()
     app(["pbt", "pbt.yml", "--address", cluster.address], standalone_mode=False)
@@ -47,13 +48,14 @@ def pbt():
 
 
 def rollouts():
-    node, report = cluster.add_node(num_cpus=1), {"staleness": []}
-    cluster.wait_for_nodes()
+    node, report = cluster.add_node(num_cpus=1, resources={"newcomer": 1}), {"staleness": []}
+    # Once this has run, the head's scheduler has heard of the node. `wait_for_nodes` returns sooner.
+    ray.get(ray.remote(resources={"newcomer": 1})(lambda: None).remote())
 
     class Killer(BaseCallback):
         def _on_step(self):
-            if "actors_killed" not in report and self.num_timesteps > 4000 and actors_on(node):
-                kill(node, report)
+            if self.num_timesteps > 4000:
+                kill_if_in_use(node, report)
             return not (report.get("replaced") and self.num_timesteps > 15_000)
 
         def _on_rollout_end(self):
@@ -63,10 +65,7 @@ def rollouts():
     env = sb3_ext.make_vec_env("Nim-v0", 32, opponents={"self": 3, "pool": 1}, pool={"snapshot_interval": 2000})
     settings = {"n_steps": 16, "batch_size": 128, "n_epochs": 4, "learning_rate": 3e-3}
     model = sb3_ext.MPPO("MlpPolicy", env, rollout_workers=2, max_staleness=2, seed=0, **settings)
-    # Left to itself, Ray sometimes puts both workers on the head.
-    placing = {"scheduling_strategy": NodeAffinitySchedulingStrategy(node.node_id, soft=True)}
-    with patch.object(ray, "remote", lambda remote=ray.remote, **options: remote(**options | placing)):
-        model.learn(100_000, Killer()).save("nim.zip")
+    model.learn(100_000, Killer()).save("nim.zip")
     return report
 
 
