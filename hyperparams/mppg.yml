@@ -8,13 +8,14 @@ LuxS2-v0: &lux
   n_envs: 32
   n_steps: 32
   learning_rate: lin_1.2e-3
-  ent_coef: 0.04
+  ent_coef: {linear: [0.04, 0.01]}
   unit_credit: {share: 0.7, gamma: 0.96, gae_lambda: 0.8}
   batch_size: 64
   gae_lambda: 0.8
   value_batch_size: 128
   n_aux_epochs: 1  # the paper's six cost more than fresh steps do
   aux_batch_size: 256
+  clone_coef: 8
   evaluation: {freq: 125_000, episodes: 8, n_envs: 8, deterministic: false, env_kwargs: {opponents: scripted}}
 
 LuxS2Small-v0: *lux
@@ -93,10 +94,11 @@ Acrobot-v1:
   normalize: true
   n_envs: 32
   n_steps: 128
-  learning_rate: lin_1.5e-3
-  batch_size: 256
+  learning_rate: lin_6e-3
+  gamma: 0.995
+  batch_size: 512
   gae_lambda: 0.94
-  n_epochs: 2
+  n_epochs: 4
   n_value_epochs: 2
   n_aux_epochs: 2
   aux_batch_size: 1024

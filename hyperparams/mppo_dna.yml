@@ -97,11 +97,13 @@ Acrobot-v1:
   normalize: true
   n_envs: 32
   n_steps: 128
-  learning_rate: lin_1.5e-3
+  learning_rate: lin_6e-3
+  gamma: 0.995
   batch_size: 512
   n_epochs: 4
   gae_lambda: 0.9
-  value_batch_size: 128
+  n_value_epochs: 3
+  value_batch_size: 512
   n_distill_epochs: 1
   distill_batch_size: 512
 
