@@ -53,6 +53,7 @@ CartPole-v1:
   policy_kwargs: {net_arch: [256, 256], n_quantiles: 10}
   n_timesteps: 50_000
   num_threads: 1
+  normalize: true
   n_envs: 8
   buffer_size: 100_000
   learning_starts: 1000
@@ -70,17 +71,19 @@ Acrobot-v1:
   policy_kwargs: {net_arch: [256, 256], n_quantiles: 10}
   n_timesteps: 100_000
   num_threads: 1
+  normalize: true
   n_envs: 8
-  buffer_size: 50_000
+  buffer_size: 30_000
   learning_starts: 1000
-  learning_rate: lin_1.5e-3
+  learning_rate: lin_3e-3
   batch_size: 128
   n_steps: 3
+  gamma: 0.995
   train_freq: 4
-  gradient_steps: 4
-  target_update_interval: 500
+  gradient_steps: 20
+  target_update_interval: 125
   exploration_fraction: 0.12
-  exploration_final_eps: 0.05
+  exploration_final_eps: 0.15
 
 default:
   policy: MlpPolicy
