@@ -20,6 +20,7 @@ def test_numba_gets_a_cache_where_the_package_and_home_are_read_only(python):
     # Root may write anywhere, so the refusals are put in the two places that ask.
     script = """
 import os, tempfile
+os.environ.pop("NUMBA_CACHE_DIR", None)  # a folder that the user names is kept
 def refuse(dir=None, make=tempfile.TemporaryFile):
     if not dir.startswith(os.environ.get("NUMBA_CACHE_DIR", "?")):
         raise PermissionError
