@@ -1,0 +1,40 @@
+!!python/object/apply:collections.OrderedDict
+- - - algo
+    - mppo
+  - - device
+    - auto
+  - - env
+    - Race-v0
+  - - env_kwargs
+    - null
+  - - eval_env_kwargs
+    - null
+  - - eval_episodes
+    - 5
+  - - eval_freq
+    - -1
+  - - gym_packages
+    - - tests.stored.users_code
+      - tests.stored.orchard
+  - - log_folder
+    - logs
+  - - log_interval
+    - -1
+  - - n_eval_envs
+    - 1
+  - - num_threads
+    - -1
+  - - progress
+    - false
+  - - save_freq
+    - -1
+  - - seed
+    - 1
+  - - tensorboard_log
+    - ''
+  - - trained_agent
+    - ''
+  - - vec_env
+    - dummy
+  - - verbose
+    - 0
