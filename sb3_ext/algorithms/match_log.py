@@ -16,6 +16,8 @@ class MatchLog:
 
     def add(self, infos: Iterable[dict[str, Any]]) -> None:
         for match in (info["match"] for info in infos if "match" in info):
+            if match.get("forfeit"):
+                continue
             self._recent[f"win_rate/{match['opponent']}"].append(match["outcome"] > 0)
             for section, group in (("reward", "rewards"), ("game", "stats")):
                 for name, value in match[group].items():

@@ -1,5 +1,6 @@
 """A batch of matches with the learner in some seats, and everyone else played here."""
 
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_ext.capacity import check_memory
+from sb3_ext.envs.forfeits import ForfeitWatch
 from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, parse_opponents, plan_tables
 from sb3_ext.envs.pool import Pool, Snapshot
 from sb3_ext.envs.rewards import RewardWeights
@@ -39,6 +41,19 @@ class Step(NamedTuple):
     infos: list[dict[str, Any]]
 
 
+def _outcome(side: int, winner: int | None) -> int:
+    if winner is None:
+        return 0
+    return 1 if winner == side else -1
+
+
+def _source(guest: str | Snapshot | None) -> str:
+    """Whose actions a message is about, unless they are the learner's."""
+    if guest is None:
+        return ""
+    return f" from opponent {POOL if isinstance(guest, Snapshot) else guest!r}"
+
+
 class Arena:
     """The part that the `VecEnv` and the gymnasium env share. A row is one of the learner's seats.
 
@@ -50,6 +65,7 @@ class Arena:
     :param mirror: against "self", both sides are rows. Otherwise the other side is played here.
     :param stagger: cut each table's first game short, evenly within this many ticks, so that long
         games do not all pass through the same stage at once
+    :param max_forfeits: how many games in a row a bot may forfeit before `step` raises its error; None is any number
     """
 
     def __init__(
@@ -65,19 +81,22 @@ class Arena:
         side: int | None = None,
         mirror: bool = True,
         stagger: int = 0,
+        max_forfeits: int | None = 2,
         **game_kwargs: Any,
     ) -> None:
         check_keys("env setting", game_kwargs, (keywords_of(game_class, Arena) | {"render_mode"}) - {"n_matches"})
         check_keys("pool setting", pool or {}, keywords_of(Pool))
-        self.shares, self.pool = parse_opponents(opponents), Pool(**(pool or {}))
-        self.side = None if side is None else as_count("side", side, 0, 1)
+        self.shares = parse_opponents(opponents)
+        self.pool = Pool(**(pool or {}))
+        self._forfeits = ForfeitWatch(max_forfeits)
         self.stagger = as_count("stagger", stagger, 0)
         self.n_rows = as_count("n_envs", n_rows, 1, MAX_ENVS)
 
-        game = game_class(n_matches=1, **game_kwargs)  # its team size decides how many matches are needed
+        game = game_class(n_matches=1, **game_kwargs)  # its teams decide how many matches are needed
+        self.side = None if side is None else as_count("side", side, 0, game.seat_table.n_sides - 1)
         row_bytes = sum(np.zeros(each.shape or (), each.dtype).nbytes for each in game.observation_space.values())
         check_memory("One tick's observations", self.n_rows * row_bytes, "n_envs")
-        self.tables = plan_tables(self.shares, self.n_rows, game.team_size, check_flag("mirror", mirror))
+        self.tables = plan_tables(self.shares, self.n_rows, game.seat_table, check_flag("mirror", mirror))
         if len(self.tables) > 1:
             game.close()
             try:
@@ -85,7 +104,9 @@ class Arena:
             except MemoryError as error:
                 size = str(error).partition(" for ")[0]
                 raise InputError(f"{len(self.tables):,} matches do not fit in memory. {size}. Lower n_envs.") from None
-        self.game, self._new_game = game, partial(game_class, n_matches=1, **game_kwargs)
+        self.game = game
+        self._seat_table = game.seat_table
+        self._new_game = partial(game_class, n_matches=1, **game_kwargs)
         self._reports_moves = False
         weights = game.default_reward_weights if reward_weights is None else reward_weights
         self.reward_weights = RewardWeights("reward", weights, game.reward_names)
@@ -101,8 +122,8 @@ class Arena:
         self._memories: list[Any] = [None] * game.n_seats
         self._is_guest = np.ones(game.n_seats, bool)  # the seats that are no row
         self._returns = np.zeros((self.n_rows, len(game.reward_names)))
-        self._n_options = action_layout(game.action_space).n_options
-        self._actions = np.zeros((game.n_seats, *(game.action_space.shape or ())), np.min_scalar_type(self._n_options))
+        self._most_options = max(action_layout(game.action_space).nvec)  # of any one component
+        self._actions = np.zeros((game.n_seats, *(game.action_space.shape or ())), game.step_dtype)
         self.seed(None)
 
     def _is_checkpoint(self, name: str) -> bool:
@@ -141,7 +162,7 @@ class Arena:
         self.game.reports_units = True
 
     def alternates(self) -> bool:
-        return self.game.team_size == 1 and alternates(self._new_game(), self.reward_weights)
+        return alternates(self.game, self._new_game, self.reward_weights)
 
     def report_moves(self) -> None:
         """From now on, `info["move"]` is the row's place at its table, and the action of whoever moved there."""
@@ -154,7 +175,7 @@ class Arena:
     def bot_actions(self, bot: str) -> np.ndarray:
         """What the bot would do now in each row's seat."""
         self.check_teacher(bot)
-        return self.game.bot_actions(bot, self._seats)
+        return np.asarray(self.game.bot_actions(bot, self._seats), self._actions.dtype)
 
     # Playing
 
@@ -162,22 +183,24 @@ class Arena:
         return slice(self._first_rows[match], self._first_rows[match + 1])
 
     def _begin(self, match: int) -> None:
-        table, team_size = self.tables[match], self.game.team_size
-        side = (match + self._games_begun[match]) % 2 if self.side is None else self.side
+        table = self.tables[match]
+        n_sides = self._seat_table.n_sides
+        side = (match + self._games_begun[match]) % n_sides if self.side is None else self.side
         opponent = table.opponent or str(self._rng.choice(list(self.shares), p=list(self.shares.values())))
         self._sittings[match] = _Sitting(side, opponent, self.pool.draw(self._rng) if opponent == POOL else None)
         self._games_begun[match] += 1
         self._ticks_left[match] = np.inf
 
-        first = 2 * match * team_size
-        self._seats[self._rows(match)] = first + (side * team_size + np.arange(table.n_rows)) % (2 * team_size)
-        self._memories[first : first + 2 * team_size] = [None] * (2 * team_size)
-        self._returns[self._rows(match)] = 0
-        self._is_guest[first : first + 2 * team_size] = True
-        self._is_guest[self._seats[self._rows(match)]] = False
+        rows = self._rows(match)
+        seats = self._seat_table.seats_in(match)
+        self._seats[rows] = self._seat_table.seats_from(match, side)[: table.n_rows]
+        self._memories[seats] = [None] * self._seat_table.seats_per_match
+        self._returns[rows] = 0
+        self._is_guest[seats] = True
+        self._is_guest[self._seats[rows]] = False
         bot = None if opponent in (SELF, POOL, *self._checkpoints) else opponent
         self.game.rngs[match] = np.random.default_rng(self._streams[match].spawn(1)[0])
-        self.game.reset(match, (bot, None) if side else (None, bot))
+        self.game.reset(match, tuple(None if each == side else bot for each in range(n_sides)))
 
     def reset(self) -> None:
         for match in range(len(self.tables)):
@@ -193,8 +216,10 @@ class Arena:
     def _guests_to_move(self) -> dict[Any, np.ndarray]:
         """Their seats, by who plays them."""
         guests = defaultdict(list)
-        for seat in np.flatnonzero(self._is_guest & self.game.to_move()).tolist():
-            match, side = divmod(seat // self.game.team_size, 2)
+        to_move = np.flatnonzero(self._is_guest & self.game.to_move())
+        matches = self._seat_table.match_of[to_move].tolist()
+        sides = self._seat_table.side_of[to_move].tolist()
+        for seat, match, side in zip(to_move.tolist(), matches, sides, strict=True):
             sitting = self._sittings[match]
             is_learner = side == sitting.side or (sitting.opponent == POOL and sitting.snapshot is None)
             guests[SELF if is_learner else sitting.snapshot or sitting.opponent].append(seat)
@@ -217,46 +242,61 @@ class Arena:
         actions, memories = opponent(self.game.observe(seats), [self._memories[seat] for seat in seats])
         for seat, memory in zip(seats, memories, strict=True):
             self._memories[seat] = memory
-        return actions.reshape(len(seats), *self._actions.shape[1:])
+        return actions
+
+    def _choose(self, seats: np.ndarray, actions: Any, guest: str | Snapshot | None = None) -> None:
+        """Note the actions of these seats for the next tick."""
+        actions = np.asarray(actions)
+        expected = (len(seats), *self._actions.shape[1:])
+        if actions.size == math.prod(expected):
+            actions = actions.reshape(expected)
+        elif guest is None or actions.size not in (1, math.prod(expected[1:])):  # a bot may give one for all its seats
+            raise InputError(f"Expected actions of shape {expected}{_source(guest)}, got {actions.shape}.")
+        game_checks = self.game.takes_narrow_actions and actions.dtype == self._actions.dtype
+        if not game_checks and not 0 <= actions.min() <= actions.max() < self._most_options:
+            raise InputError(f"An action{_source(guest)} is outside {self.game.action_space}.")
+        self._actions[seats] = actions
 
     def step(self, actions: np.ndarray) -> Step:
         """One tick of every match. Finished ones stay as they ended until `restart`."""
         if not self._sittings:
             raise InputError("Call reset() before using the env.")
-        expected = (self.n_rows, *self._actions.shape[1:])
-        if np.size(actions) != np.prod(expected):
-            raise InputError(f"Expected actions of shape {expected}, got {np.shape(actions)}.")
-        actions = np.reshape(actions, expected)
-        if actions.dtype != self._actions.dtype and not 0 <= actions.min() <= actions.max() < self._n_options:
-            raise InputError(f"An action is outside {self.game.action_space}.")
-        self._actions[self._seats] = actions
+        self._choose(self._seats, actions)
         for guest, seats in self._guests_to_move().items():
-            self._actions[seats] = self._play_guest(guest, seats)
+            self._choose(seats, self._play_guest(guest, seats), guest)
 
         sides = movers(self.game) if self._reports_moves else None
         tick = self.game.step(self._actions)
+        has_ended = np.logical_or(tick.terminated, tick.truncated)
+        forfeits = {match: self.game.forfeit_in(match) for match in np.flatnonzero(has_ended).tolist()}
         components = tick.rewards[self._seats]
+        for match, forfeit in forfeits.items():
+            self._forfeits.note(self._sittings[match].opponent, forfeit)
+            if forfeit is not None:
+                components[self._rows(match)] = 0  # the game may have paid for a win
         self._returns += components
         step = Step(self.reward_weights(components), np.zeros(self.n_rows, bool), [{} for _ in self._seats])
         if self.game.reports_units and tick.units is not None:
             self._report_units(tick.units, step.infos)
         self._ticks_left -= 1
-        has_ended = np.logical_or(tick.terminated, tick.truncated)
         if sides is not None:
             self._report_moves(sides, has_ended, step.infos)
         if finished := np.flatnonzero(has_ended | (self._ticks_left <= 0)).tolist():
             alive = self.game.alive()
             for match in finished:
-                step.dones[self._rows(match)] = True
-                self._report(match, bool(tick.terminated[match]), bool(has_ended[match]), alive, step.infos)
+                # A forfeit says nothing of the position, so the game counts as cut short.
+                is_cut_short = not tick.terminated[match] or forfeits[match] is not None
+                self._end_rows(match, is_cut_short, alive, step)
+                if has_ended[match]:
+                    self._report_match(match, forfeits[match], step.infos)
         return step
 
     def _report_moves(self, sides: np.ndarray, has_ended: np.ndarray, infos: list[dict[str, Any]]) -> None:
-        if (sides < 0).any() or (movers(self.game) != 1 - sides)[~has_ended].any():
+        if (sides < 0).any() or (movers(self.game) != self._seat_table.next_sides(sides))[~has_ended].any():
             raise InputError("This game's two players do not always move in turn. Set alternating to false.")
-        matches = self._seats // 2
+        matches = self._seat_table.match_of[self._seats]
         places = np.arange(self.n_rows) - self._first_rows[matches]
-        actions = self._actions[2 * matches + sides[matches]]
+        actions = self._actions[self._seat_table.first_seats(matches, sides[matches])]
         for info, place, action in zip(infos, places.tolist(), actions.tolist(), strict=True):
             info["move"] = place, action
 
@@ -267,27 +307,32 @@ class Arena:
         for info, start, stop in zip(infos, starts, stops, strict=True):
             info["units"] = table[start:stop]
 
-    def _report(
-        self, match: int, terminated: bool, counts: bool, alive: np.ndarray, infos: list[dict[str, Any]]
-    ) -> None:
-        sitting, rows = self._sittings[match], self._rows(match)
-        winner = self.game.winner(match) if counts else None
-        outcomes = [0 if winner is None else 1 if winner == side else -1 for side in range(2)]
-        if counts and sitting.snapshot is not None:
-            sitting.snapshot.record(outcomes[sitting.side])
-        for row in range(rows.start, rows.stop):
-            side = int(self._seats[row] // self.game.team_size % 2)
+    def _end_rows(self, match: int, is_cut_short: bool, alive: np.ndarray, step: Step) -> None:
+        rows = self._rows(match)
+        step.dones[rows] = True
+        for info, seat in zip(step.infos[rows], self._seats[rows], strict=True):
             # Nothing is left to bootstrap for an agent that is already out.
-            infos[row]["TimeLimit.truncated"] = not terminated and bool(alive[self._seats[row]])
-            if counts:
-                infos[row]["is_success"] = outcomes[side] > 0
-                infos[row]["match"] = {
-                    "opponent": sitting.opponent,
-                    "side": side,
-                    "outcome": outcomes[side],
-                    "stats": self.game.stats(match, side),
-                    "rewards": dict(zip(self.game.reward_names, self._returns[row].tolist(), strict=True)),
-                }
+            info["TimeLimit.truncated"] = is_cut_short and bool(alive[seat])
+
+    def _report_match(self, match: int, forfeit: str | None, infos: list[dict[str, Any]]) -> None:
+        sitting = self._sittings[match]
+        winner = self.game.winner(match) if forfeit is None else None
+        if forfeit is None and sitting.snapshot is not None:
+            sitting.snapshot.record(_outcome(sitting.side, winner))
+        rows = self._rows(match)
+        for row in range(rows.start, rows.stop):
+            side = int(self._seat_table.side_of[self._seats[row]])
+            outcome = _outcome(side, winner)
+            if forfeit is None:
+                infos[row]["is_success"] = outcome > 0
+            infos[row]["match"] = {
+                "opponent": sitting.opponent,
+                "side": side,
+                "outcome": outcome,
+                "forfeit": forfeit,
+                "stats": self.game.stats(match, side),
+                "rewards": dict(zip(self.game.reward_names, self._returns[row].tolist(), strict=True)),
+            }
 
     def restart(self, step: Step) -> None:
         """Put the finished rows' last observations in their infos, and begin new games at their tables."""

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sb3_ext.errors import InputError, as_number
+from sb3_ext.games.seats import SeatTable
 
-SELF, POOL = "self", "pool"
+SELF = "self"
+POOL = "pool"
 
 
 class Opponent(Protocol):
@@ -42,8 +44,8 @@ def parse_opponents(opponents: Any) -> dict[str, float]:
     return {name: share / sum(shares.values()) for name, share in shares.items()}
 
 
-def plan_tables(shares: Mapping[str, float], n_rows: int, team_size: int, mirror: bool) -> list[Table]:
-    """Seat the learner's rows. With `mirror`, both sides of a self-play match are rows."""
+def plan_tables(shares: Mapping[str, float], n_rows: int, seats: SeatTable, mirror: bool) -> list[Table]:
+    """Seat the learner's rows. With `mirror`, all sides of a self-play match are rows."""
     wanted = np.array(list(shares.values())) * n_rows
     counts = np.floor(wanted + 1e-9).astype(int)
     counts[np.argsort(counts - wanted, kind="stable")[: n_rows - counts.sum()]] += 1  # largest remainders
@@ -52,6 +54,6 @@ def plan_tables(shares: Mapping[str, float], n_rows: int, team_size: int, mirror
         groups = {None: n_rows}  # too few rows for everyone to have a table
     tables = []
     for name, count in groups.items():
-        size = team_size * (2 if name == SELF and mirror else 1)
+        size = seats.seats_per_match if name == SELF and mirror else min(seats.team_sizes)
         tables += [Table(name, min(size, count - start)) for start in range(0, count, size)]
     return tables

@@ -26,13 +26,15 @@ class _OneMatch(Screen):
         self.metadata = {"name": env_id, "render_modes": RENDER_MODES, "render_fps": game.render_fps}
         weights = game.default_reward_weights if reward_weights is None else reward_weights
         self._weigh = RewardWeights("reward", weights, game.reward_names)
-        members = [f"_{member}" for member in range(game.team_size)] if game.team_size > 1 else [""]
-        self.possible_agents = [f"player_{side}{member}" for side in range(2) for member in members]
+        seats = game.seat_table
+        name = "player_{side}_{member}" if seats.has_teams else "player_{side}"
+        places = zip(seats.side_of, seats.member_of, strict=True)
+        self.possible_agents = [name.format(side=side, member=member) for side, member in places]
         entries = {_RENAMED.get(name, name): space for name, space in game.observation_space.items()}
         entries["action_mask"] = spaces.Box(0, 1, entries["action_mask"].shape, np.int8)
         self.observation_spaces: dict[str, Any] = {agent: spaces.Dict(entries) for agent in self.possible_agents}
         self.action_spaces = {agent: copy.deepcopy(game.action_space) for agent in self.possible_agents}
-        self._actions = np.zeros((game.n_seats, *(game.action_space.shape or ())), np.int64)
+        self._actions = np.zeros((game.n_seats, *(game.action_space.shape or ())), game.step_dtype)
         self.game.rngs[0] = np.random.default_rng()
 
     def observation_space(self, agent: str) -> spaces.Space:
@@ -44,7 +46,7 @@ class _OneMatch(Screen):
     def _begin(self, seed: int | None) -> None:
         if seed is not None:
             self.game.rngs[0] = np.random.default_rng(seed)
-        self.game.reset(0, (None, None))
+        self.game.reset(0, (None,) * self.game.seat_table.n_sides)
         self.agents = self.possible_agents[:]
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:

@@ -53,7 +53,9 @@ class PettingZooGame(Game):
         observation_space, self.action_space = spaces_of(self.envs[0])
         self.observation_space = masked_space(observation_space, self.action_space)
         self.is_simultaneous = getattr(self.envs[0], "metadata", {}).get("is_parallelizable", False)
-        self._totals = np.zeros((n_matches, 2))
+        if self.is_simultaneous:
+            self.turns_alternate = False
+        self._totals = np.zeros((n_matches, len(self._agents)))
         self._movers = np.full(n_matches, -1)  # the side to move, or -1 once the match is over
         self._terminated = np.zeros(n_matches, bool)
 
@@ -72,7 +74,7 @@ class PettingZooGame(Game):
         self._terminated[match] = not playing and all(env.terminations[agent] for agent in env.agents)
 
     def to_move(self) -> np.ndarray:
-        return (self._movers[:, None] == np.arange(2)).ravel()
+        return (self._movers[:, None] == np.arange(len(self._agents))).ravel()
 
     def _view(self, match: int, side: int) -> dict[str, Any]:
         env, agent = self.envs[match], self._agents[side]
@@ -91,16 +93,20 @@ class PettingZooGame(Game):
         return view
 
     def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
-        views = [self._view(*divmod(seat, 2)) for seat in seats.tolist()]
+        matches = self.seat_table.match_of[seats].tolist()
+        sides = self.seat_table.side_of[seats].tolist()
+        views = [self._view(match, side) for match, side in zip(matches, sides, strict=True)]
         return {
             name: np.array([view[name] for view in views], space.dtype)
             for name, space in self.observation_space.items()
         }
 
     def step(self, actions: np.ndarray) -> Tick:
-        rewards = np.zeros((self.n_matches, 2))
-        for match in np.flatnonzero(self._movers >= 0).tolist():
-            env, action = self.envs[match], actions[2 * match + self._movers[match]].astype(self.action_space.dtype)
+        rewards = np.zeros_like(self._totals)
+        matches = np.flatnonzero(self._movers >= 0)
+        seats = self.seat_table.first_seats(matches, self._movers[matches])
+        for match, action in zip(matches.tolist(), actions[seats], strict=True):
+            env = self.envs[match]
             env.step(action if action.ndim else int(action))
             rewards[match] = [env.rewards.get(agent, 0) for agent in self._agents]
             self._find_mover(match)
@@ -108,8 +114,8 @@ class PettingZooGame(Game):
         return Tick(rewards.reshape(-1, 1), self._terminated.copy(), (self._movers < 0) & ~self._terminated)
 
     def winner(self, match: int) -> int | None:
-        first, second = self._totals[match]
-        return None if first == second else int(second > first)
+        leaders = np.flatnonzero(self._totals[match] == self._totals[match].max())
+        return int(leaders[0]) if len(leaders) == 1 else None
 
     def render(self, match: int) -> np.ndarray:
         if self.envs[match].render_mode != "rgb_array":

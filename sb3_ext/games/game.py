@@ -10,8 +10,11 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.errors import InputError
+from sb3_ext.games.seats import SeatTable, shared_seat_table
 from sb3_ext.layout import ActionLayout, sample_legal
 from sb3_ext.spaces import action_layout
+
+MAX_BOT_SECONDS = 1e6  # the most that any time limit of a bot may be set to
 
 
 class Units(NamedTuple):
@@ -36,8 +39,8 @@ class Tick(NamedTuple):
 class Game(ABC):
     """A batch of matches between two sides, as arrays.
 
-    A seat is one agent's place: seat `(2 * match + side) * team_size + agent`. Opponents, self-play,
-    reward weights, resets and logging are not the game's business: `GameVecEnv` supplies them.
+    A seat is one agent's place: seat `(2 * match + side) * team_size + agent`, as `seat_table` lists them.
+    Opponents, self-play, reward weights, resets and logging are not the game's business: `GameVecEnv` supplies them.
     A subclass takes `n_matches` and its own settings as keywords.
     """
 
@@ -60,6 +63,11 @@ class Game(ABC):
     team_size: int = 1
     #: Its sides choose at once, though it asks them in separate ticks.
     is_simultaneous = False
+    #: Whether exactly one side moves in each tick, and never twice running. None leaves it to be guessed.
+    turns_alternate: bool | None = None
+    #: Whether `step` takes the smallest unsigned integers that hold its actions, and checks their range itself.
+    #: That saves time on a large board, but arithmetic on them wraps around.
+    takes_narrow_actions: ClassVar[bool] = False
     #: How a person plays, for a game that has `action_for`.
     controls: ClassVar[str] = ""
     render_fps: ClassVar[int] = 10
@@ -70,8 +78,19 @@ class Game(ABC):
         self.rngs = [np.random.default_rng(match) for match in range(n_matches)]
 
     @property
+    def seat_table(self) -> SeatTable:
+        return shared_seat_table(self.n_matches, (self.team_size, self.team_size))
+
+    @property
     def n_seats(self) -> int:
-        return self.n_matches * 2 * self.team_size
+        return self.seat_table.n_seats
+
+    @property
+    def step_dtype(self) -> np.dtype:
+        """Of the actions that `step` is given: the action space's, unless it `takes_narrow_actions`."""
+        if self.takes_narrow_actions:
+            return np.min_scalar_type(max(self._action_layout.nvec))
+        return np.dtype(self.action_space.dtype)
 
     @cached_property
     def _action_layout(self) -> ActionLayout:
@@ -92,6 +111,13 @@ class Game(ABC):
     @abstractmethod
     def winner(self, match: int) -> int | None:
         """The side that won a finished match, or None for a draw."""
+
+    def forfeit_in(self, match: int) -> str | None:
+        """If a finished match ended because an outside player crashed, hung or broke the protocol: who, and why.
+
+        The first line should stand alone. Such a match has no result, and its last tick pays nothing.
+        """
+        return None
 
     def to_move(self) -> np.ndarray:
         """[S] True for the seats that have a decision now."""
@@ -120,9 +146,9 @@ class Game(ABC):
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
         """What the bot would do now in these seats [B, *action_space.shape]. This one is `random`."""
         masks = self.observe(seats)["mask"]
-        rngs = (self.rngs[seat // (2 * self.team_size)] for seat in seats)
+        rngs = (self.rngs[match] for match in self.seat_table.match_of[seats].tolist())
         actions = [sample_legal(self._action_layout, mask, rng) for mask, rng in zip(masks, rngs, strict=True)]
-        return np.reshape(actions, (len(seats), *(self.action_space.shape or ())))
+        return np.array(actions, self.step_dtype).reshape(len(seats), *(self.action_space.shape or ()))
 
     def check_actions(self, actions: np.ndarray) -> None:
         """For a `step` that hands them to compiled code, which would read past its tables."""

@@ -8,6 +8,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_ext import MPPO, InputError, make_vec_env
 from sb3_ext.envs.opponents import parse_opponents, plan_tables
 from sb3_ext.envs.pool import Pool
+from sb3_ext.games.seats import SeatTable
 from sb3_ext.wrappers import VecObsFrameStack, preprocessing_of
 
 
@@ -42,7 +43,8 @@ def finished_matches(env, ticks, bot="random"):
     ],
 )
 def test_opponents_get_their_shares_of_the_seats(opponents, n_rows, team_size, tables):
-    assert Counter(plan_tables(parse_opponents(opponents), n_rows, team_size, mirror=True)) == tables
+    seats = SeatTable(1, (team_size, team_size))
+    assert Counter(plan_tables(parse_opponents(opponents), n_rows, seats, mirror=True)) == tables
 
 
 def test_one_seat_meets_every_opponent_on_both_sides():

@@ -3,10 +3,9 @@ import tarfile
 import numpy as np
 import pytest
 
-from sb3_ext import make_vec_env
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.export.kaggle import export_kaggle
-from sb3_ext.games.lux import LuxGame, kaggle_bot, official
+from sb3_ext.games.lux import LuxGame, official
 from sb3_ext.games.lux.actions import decode_actions
 from sb3_ext.games.lux.official_actions import write_orders
 from sb3_ext.registry import load_agent
@@ -66,37 +65,3 @@ def test_the_submission_plays_on_the_official_engine(submission):
 def test_a_competition_bot_is_an_opponent(submission, shipped_agent):
     result = evaluate(Contest(shipped_agent, submission, env_kwargs={"max_episode_length": 170}), episodes=2)
     assert result["mean_length"] == 170  # it would have died of thirst by then, had it not played
-
-
-@pytest.mark.parametrize(
-    ("misdeed", "message"),
-    [
-        ("raise SystemExit", "crashed"),
-        ("time.sleep(60)", "did not answer in time"),
-        ("print('hello')", "not JSON"),
-        ("print(json.dumps({'unit_999': []}))", "unit_999|bad bid"),
-    ],
-)
-@pytest.mark.parametrize("from_turn", [-99, 3])
-def test_a_bot_that_misbehaves_forfeits_with_a_message(tmp_path, monkeypatch, caplog, misdeed, message, from_turn):
-    (tmp_path / "main.py").write_text(f"""
-import json, sys, time
-for line in sys.stdin:
-    obs = json.loads(line)["obs"]
-    if obs["real_env_steps"] >= {from_turn}:
-        {misdeed}
-    elif obs["real_env_steps"] < 0:
-        site = [(x, y) for x, row in enumerate(obs["board"]["valid_spawns_mask"]) for y, ok in enumerate(row) if ok][0]
-        print(json.dumps(dict(faction="FirstMars", bid=0, spawn=site, water=150, metal=150)))
-    else:
-        print("{{}}")
-""")
-    monkeypatch.setattr(kaggle_bot, "RESERVE_SECONDS", 0)
-    env = make_vec_env("LuxS2Small-v0", opponents=str(tmp_path / "main.py"))
-    env.reset()
-    infos = [{}]
-    while "match" not in infos[0]:
-        infos = env.step(env.bot_actions("idle"))[3]
-    env.close()
-    assert (infos[0]["match"]["outcome"], infos[0]["episode"]["l"]) == (1, max(from_turn, 0) + 1)
-    assert "main.py forfeits" in caplog.text and any(words in caplog.text for words in message.split("|"))

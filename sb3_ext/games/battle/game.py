@@ -29,6 +29,7 @@ class BattleGame(Game):
     reward_names = ("magent", "damage", "win")
     default_reward_weights = MappingProxyType({"magent": 1})
     bot_names = ("random", "scripted")
+    turns_alternate = False
     render_fps = 5
 
     def __init__(

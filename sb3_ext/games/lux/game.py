@@ -1,27 +1,27 @@
 """Lux AI Season 2 as a `Game`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.errors import InputError, as_count, check_flag
-from sb3_ext.games.game import Game, Tick, Units
+from sb3_ext.errors import InputError, as_count, as_number, check_flag
+from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick, Units
 from sb3_ext.games.lux import observation, official_actions
 from sb3_ext.games.lux.accounts import REWARD_NAMES, is_out_of_range, play_turns
 from sb3_ext.games.lux.actions import DEPENDS_ON, NVEC, decode_actions
 from sb3_ext.games.lux.bots.batch import fill_grids
 from sb3_ext.games.lux.drawing import draw
 from sb3_ext.games.lux.early_game import start_match
-from sb3_ext.games.lux.kaggle_bot import KaggleBot
+from sb3_ext.games.lux.kaggle_bot import RESERVE_SECONDS, TURN_SECONDS, KaggleBot
 from sb3_ext.games.lux.maps import generate_map
 from sb3_ext.games.lux.opening import opening_action
 from sb3_ext.games.lux.replay import Replay
 from sb3_ext.games.lux.rules import factories_of, has_failed, is_over, lichen_of, score
 from sb3_ext.games.lux.state import DEED, new_matches
+from sb3_ext.games.program import is_program
 from sb3_ext.spaces import MultiDiscreteArray, mask_space
 
 _TILES_PER_FACTORY = 100  # fewer, and the last factories may find no site
@@ -32,6 +32,8 @@ class LuxGame(Game):
 
     :param endless_idle_water: the `idle` bot's factories never run dry, so a match against it lasts
     :param record_replays: keep each match's turns for `replay`
+    :param bot_turn_seconds: a competition bot's time for each turn
+    :param bot_reserve_seconds: its reserve for the match, which pays for any time beyond that
     """
 
     reward_names = REWARD_NAMES
@@ -51,6 +53,8 @@ class LuxGame(Game):
         | {"heavies_built": 0.5, "heavies_lost": -0.5, "lights_lost": -0.05, "factory_lost": -1.0}
     )
     bot_names = ("random", "idle", "scripted", "planner")
+    turns_alternate = False
+    takes_narrow_actions = True
     render_fps = 20
 
     def __init__(
@@ -62,6 +66,8 @@ class LuxGame(Game):
         max_episode_length: int = 1000,
         endless_idle_water: bool = False,
         record_replays: bool = False,
+        bot_turn_seconds: float = TURN_SECONDS,
+        bot_reserve_seconds: float = RESERVE_SECONDS,
     ) -> None:
         super().__init__(n_matches)
         rules = {
@@ -87,6 +93,8 @@ class LuxGame(Game):
         )
         self.endless_idle_water = check_flag("endless_idle_water", endless_idle_water)
         self.record_replays = check_flag("record_replays", record_replays)
+        self.bot_turn_seconds = as_number("bot_turn_seconds", bot_turn_seconds, 0, MAX_BOT_SECONDS)
+        self.bot_reserve_seconds = as_number("bot_reserve_seconds", bot_reserve_seconds, 0, MAX_BOT_SECONDS)
         self._endless_water = np.zeros((n_matches, 2), bool)
         self._programs: dict[tuple[int, int], KaggleBot] = {}  # by (match, side)
         self._replays: dict[int, Replay] = {}
@@ -100,7 +108,7 @@ class LuxGame(Game):
             if (match, side) in self._programs:
                 self._programs.pop((match, side)).close()
             if name is not None and name not in self.bot_names:
-                self._programs[match, side] = KaggleBot(name, side)
+                self._programs[match, side] = KaggleBot(name, side, self.bot_turn_seconds, self.bot_reserve_seconds)
         if self.record_replays:
             self._replays[match] = Replay(state, [name or "agent" for name in bots])
         while state.turn < 0 and not state.teams["forfeited"].any():
@@ -148,6 +156,10 @@ class LuxGame(Game):
         first, second = (score(self.matches[match], side) for side in range(2))
         return None if first == second else int(second > first)
 
+    def forfeit_in(self, match: int) -> str | None:
+        programs = (self._programs.get((match, side)) for side in range(2))
+        return next((bot.failure for bot in programs if bot and bot.failure), None)
+
     def stats(self, match: int, side: int) -> dict[str, float]:
         state = self.matches[match]
         robots = state.robots[: state.n_robots]
@@ -170,7 +182,7 @@ class LuxGame(Game):
         return self._replays[match].as_json()
 
     def has_bot(self, name: str) -> bool:
-        return name in self.bot_names or (name.endswith(".py") and Path(name).is_file())
+        return name in self.bot_names or is_program(name)
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
         if name == "random":

@@ -35,6 +35,8 @@ class MicroRTSGame(Game):
     bot_names = ("random", *BOT_CLASSES)
     default_opponents = ("randomBiasedAI", "lightRushAI", "workerRushAI", "coacAI")
     observation_settings = ("partial_observability", "details")
+    turns_alternate = False
+    takes_narrow_actions = True
     render_fps = 60
 
     def __init__(
