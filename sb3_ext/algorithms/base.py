@@ -3,8 +3,8 @@
 import math
 import time
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch as th
@@ -15,8 +15,8 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.algorithms import checkpoints
 from sb3_ext.algorithms.match_log import MatchLog
+from sb3_ext.algorithms.saving import SavedAlgorithm
 from sb3_ext.errors import InputError, check_choice, keywords_of
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy, entries_of, with_mask
@@ -33,10 +33,9 @@ Losses = dict[str, th.Tensor]  # by their names in the log; "loss" is the one mi
 _MAX_IDLE_TICKS = 100_000
 
 
-class MaskedAlgorithm(BaseAlgorithm):
+class MaskedAlgorithm(SavedAlgorithm):
     """Comes before the sb3-contrib class that a subclass extends. The subclass records what the loop plays."""
 
-    algo_name: ClassVar[str]
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = POLICIES
     #: The settings that may be schedules, with their upper bounds.
     schedules: ClassVar[Mapping[str, float]] = {"learning_rate": np.inf, "gamma": 1}
@@ -44,8 +43,7 @@ class MaskedAlgorithm(BaseAlgorithm):
     max_grad_norm: float | None
     discount_per: str
 
-    # A checkpoint's own configuration. The first two are known only for our games.
-    env_id: str | None = None
+    # A checkpoint's own configuration. Like `env_id`, the first is known only for our games.
     env_kwargs: dict[str, Any] | None = None
     preprocessing = Preprocessing()
 
@@ -236,37 +234,9 @@ class MaskedAlgorithm(BaseAlgorithm):
         """Attributes that checkpoints leave out, but that a resumed run needs."""
         return {}
 
-    def save(
-        self, path: checkpoints.Source, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
-    ) -> None:
+    def _before_saving(self) -> None:
         if self.env is not None:
             self.preprocessing = preprocessing_of(self.env)
         for name, moments in self.preprocessing.mean_and_std.items():
             if not np.isfinite(moments).all():
                 raise FloatingPointError(f"The env's {name} was not finite, which has spoilt its normalisation.")
-        save = super().save
-        checkpoints.write_checkpoint(
-            path, lambda file: save(file, exclude, include), algo=self.algo_name, env_id=self.env_id
-        )
-
-    @classmethod
-    def load(
-        cls,
-        path: checkpoints.Source,
-        env: GymEnv | None = None,
-        device: th.device | str = "auto",
-        custom_objects: dict[str, Any] | None = None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Self:
-        """As in SB3. Where the network allows, the env's board may have another size than the saved one."""
-        if (algo := checkpoints.read_manifest(path)["algo"]) != cls.algo_name:
-            raise InputError(f"{path} holds a model of {algo}, not of {cls.algo_name}.")
-        checkpoints.check_whole(path)
-        saved = checkpoints.read_settings(path, "policy_class", "observation_space", "action_space")
-        if env is not None:
-            env = cls._wrap_env(env)
-            checkpoints.check_fits(saved, env.observation_space, env.action_space, str(path))
-            adopted = {"observation_space": env.observation_space, "action_space": env.action_space}
-            custom_objects = {**adopted, **(custom_objects or {})}
-        return super().load(checkpoints.resolve(path), env, device, custom_objects, *args, **kwargs)
