@@ -18,6 +18,7 @@ from sb3_ext.registry import (
     register_pettingzoo,
 )
 from sb3_ext.spaces import MultiDiscreteArray, mask_space
+from sb3_ext.storage.moved import keep_old_paths
 
 if TYPE_CHECKING:
     from sb3_ext.algorithms.buffers import CompactRolloutBuffer
@@ -94,5 +95,6 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
 
 
+keep_old_paths()
 provide_numba_cache()
 register_built_in_games()

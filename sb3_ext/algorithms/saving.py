@@ -1,14 +1,37 @@
 """`save` and `load`, for all our algorithms."""
 
+import inspect
+import pickle
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import torch as th
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.utils import get_device
 
-from sb3_ext.algorithms import checkpoints
 from sb3_ext.errors import InputError
+from sb3_ext.policies.base import NetworkPolicy
+from sb3_ext.storage import checkpoints
+from sb3_ext.storage.archive import Archive, Source, open_checkpoint
+from sb3_ext.storage.trust import require_trust
+
+# What torch and SB3 raise when a file's weights are damaged, or do not go with its settings.
+_MISMATCHES = (AssertionError, AttributeError, EOFError, LookupError, RuntimeError, TypeError, pickle.UnpicklingError)
+
+
+def _check_essentials(archive: Archive, attributes: dict[str, Any]) -> None:
+    policy_class = attributes.get("policy_class")
+    is_usable = {
+        "policy_class": isinstance(policy_class, type) and issubclass(policy_class, NetworkPolicy),
+        "observation_space": isinstance(attributes.get("observation_space"), spaces.Space),
+        "action_space": isinstance(attributes.get("action_space"), spaces.Space),
+    }
+    for name, is_there in is_usable.items():
+        if not is_there:
+            raise InputError(f"{archive.title} has no {name} that can be used, and no model can do without one.")
 
 
 class SavedAlgorithm(BaseAlgorithm):
@@ -18,33 +41,59 @@ class SavedAlgorithm(BaseAlgorithm):
     def _before_saving(self) -> None:
         """Bring up to date what a checkpoint takes from the env."""
 
-    def save(
-        self, path: checkpoints.Source, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
-    ) -> None:
+    def save(self, path: Source, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
+        """As in SB3, but atomically, and with the attributes as data: see docs/checkpoints.md."""
         self._before_saving()
-        save = super().save
+        state_dict_names, variable_names = self._get_torch_save_params()
+        left_out = {*(exclude or ()), *self._excluded_save_params()} - set(include or ())
+        left_out |= {name.partition(".")[0] for name in (*state_dict_names, *variable_names)}
+        attributes = {name: value for name, value in vars(self).items() if name not in left_out}
+        variables = {name: recursive_getattr(self, name) for name in variable_names}
         checkpoints.write_checkpoint(
-            path, lambda file: save(file, exclude, include), algo=self.algo_name, env_id=self.env_id
+            path, attributes, self.get_parameters(), variables, algo=self.algo_name, env_id=self.env_id
         )
 
     @classmethod
     def load(
         cls,
-        path: checkpoints.Source,
+        path: Source,
         env: GymEnv | None = None,
         device: th.device | str = "auto",
         custom_objects: dict[str, Any] | None = None,
-        *args: Any,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        *,
+        trusted: bool | None = None,
         **kwargs: Any,
     ) -> Self:
-        """As in SB3. Where the network allows, the env's board may have another size than the saved one."""
-        if (algo := checkpoints.read_manifest(path)["algo"]) != cls.algo_name:
-            raise InputError(f"{path} holds a model of {algo}, not of {cls.algo_name}.")
-        checkpoints.check_whole(path)
-        saved = checkpoints.read_settings(path, "policy_class", "observation_space", "action_space")
+        """As in SB3. Where the network allows, the env's board may have another size than the saved one.
+
+        :param trusted: False refuses a file that holds code. By default it is true, except under `--untrusted`.
+        """
+        if not isinstance(custom_objects, dict | None):
+            raise InputError(f"custom_objects must be a dict or None, got {custom_objects!r}.")
+        with open_checkpoint(path) as archive:
+            algo = archive.manifest()["algo"]
+            if algo != cls.algo_name:
+                raise InputError(f"{archive.title} holds a model of {algo}, not of {cls.algo_name}.")
+            attributes = checkpoints.read_attributes(archive, None, custom_objects, get_device(device), trusted)
+            weights = checkpoints.weights_only(archive, attributes)
+        _check_essentials(archive, attributes)
+        for name in attributes:
+            if inspect.isroutine(getattr(cls, name, None)):
+                require_trust(archive.title, f"its entry {name!r} would replace a method of the model", trusted)
+
         if env is not None:
             env = cls._wrap_env(env)
-            checkpoints.check_fits(saved, env.observation_space, env.action_space, str(path))
-            adopted = {"observation_space": env.observation_space, "action_space": env.action_space}
-            custom_objects = {**adopted, **(custom_objects or {})}
-        return super().load(checkpoints.resolve(path), env, device, custom_objects, *args, **kwargs)
+            checkpoints.check_fits(attributes, env.observation_space, env.action_space, archive.title)
+            for name in {"observation_space", "action_space"} - set(custom_objects or ()):
+                attributes[name] = getattr(env, name)
+        try:
+            return super().load(weights, env, device, attributes, print_system_info, force_reset, **kwargs)
+        except (InputError, th.OutOfMemoryError):
+            raise
+        except (*_MISMATCHES, ValueError) as error:
+            cause = "its weights are not plain tensors" if isinstance(error, pickle.UnpicklingError) else str(error)
+            raise InputError(
+                f"No model can be built from {archive.title} ({type(error).__name__}: {cause})."
+            ) from error

@@ -193,7 +193,7 @@ def test_a_checkpoint_holds_its_configuration_and_goes_on_training(tmp_path):
     model.save(tmp_path / "é model")
     assert [path.name for path in tmp_path.iterdir()] == ["é model.zip"]
     with zipfile.ZipFile(tmp_path / "é model.zip") as archive:
-        assert json.loads(archive.read(MANIFEST)) == {"format_version": 1, "algo": "mppo", "env_id": "LuxS2Small-v0"}
+        assert json.loads(archive.read(MANIFEST)) == {"format_version": 2, "algo": "mppo", "env_id": "LuxS2Small-v0"}
         assert "_last_obs" not in json.loads(archive.read("data"))
 
     loaded = MPPO.load(tmp_path / "é model")
@@ -221,8 +221,8 @@ def test_checkpoints_that_cannot_be_used_are_refused_by_name(nim_model, tmp_path
     with pytest.raises(InputError, match=r"cut\.zip.*cut short"):
         MPPO.load(tmp_path / "cut.zip")
     with zipfile.ZipFile(tmp_path / "new.zip", "w") as archive:
-        archive.writestr(MANIFEST, '{"format_version": 2}')
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        archive.writestr(MANIFEST, '{"format_version": 3}')
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         MPPO.load(tmp_path / "new.zip")
 
 

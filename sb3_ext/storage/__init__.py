@@ -1,0 +1,1 @@
+"""Checkpoints as plain data, and the reader of older ones. docs/checkpoints.md describes the format."""

@@ -1,0 +1,72 @@
+"""Old import paths that stored files still name, made to resolve for any unpickler.
+
+SB3, the zoo and torch unpickle our classes by module path. `import sb3_ext` installs the finder below, which
+imports nothing until an old path is asked for.
+"""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+#: "old.module": "new.module" for all that a module held, or "old.module:Name": "new.module:Name" for one name,
+#: which goes first. The old module may be gone or still there. Rows are never removed.
+MOVED: dict[str, str] = {}
+
+
+class OldPaths:
+    """A finder for `sys.meta_path`, and the loader of the empty modules that stand in for those that are gone."""
+
+    def __init__(self, moved: Mapping[str, str]) -> None:
+        self._moved = moved
+        self._modules = {old.partition(":")[0] for old in moved}
+
+    def install(self) -> None:
+        sys.meta_path.insert(0, self)
+        for name in self._modules & sys.modules.keys():
+            self._forward(sys.modules[name])
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        is_package = any(old.startswith(f"{name}.") for old in self._modules)
+        if path is None or not (is_package or name in self._modules):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.loader is None:  # the second is a folder that only __pycache__ is left in
+            return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
+        run = spec.loader.exec_module
+
+        def run_and_forward(module: ModuleType) -> None:
+            run(module)
+            self._forward(module)
+
+        spec.loader.exec_module = run_and_forward  # type: ignore[method-assign]
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python's own empty module will do."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._forward(module)
+
+    def _forward(self, module: ModuleType) -> None:
+        """Send the names that the module lacks on to their present places."""
+        old = module.__name__
+        own_fallback = vars(module).get("__getattr__")
+
+        def find(name: str) -> Any:
+            if f"{old}:{name}" in self._moved:
+                return pkgutil.resolve_name(self._moved[f"{old}:{name}"])
+            if old in self._moved and not name.startswith("__"):
+                return getattr(importlib.import_module(self._moved[old]), name)
+            if own_fallback is not None:
+                return own_fallback(name)
+            raise AttributeError(f"module {old!r} has no attribute {name!r}")
+
+        vars(module)["__getattr__"] = find
+
+
+def keep_old_paths() -> None:
+    OldPaths(MOVED).install()
