@@ -7,8 +7,8 @@ from pathlib import Path
 
 import typer
 
-from sb3_ext.algorithms.checkpoints import model_in
 from sb3_ext.registry import load_model
+from sb3_ext.storage.checkpoints import model_in
 
 
 def main(run: Path, destination: Path) -> None:
@@ -24,6 +24,7 @@ def main(run: Path, destination: Path) -> None:
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in members.items():
             archive.writestr(name, data)
+    load_model(str(target), trusted=False)  # a shipped agent holds no code
     settings = destination / str(model.env_id)
     settings.mkdir(exist_ok=True)
     shutil.copy(run / str(model.env_id) / "config.yml", settings)

@@ -4,8 +4,8 @@ import zipfile
 
 import pytest
 
-from sb3_ext.algorithms.checkpoints import read_manifest
 from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.storage.checkpoints import read_manifest
 from scripts.shipped_agents import TRIALS
 from tests.conftest import ROOT
 

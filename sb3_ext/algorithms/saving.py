@@ -2,6 +2,8 @@
 
 import inspect
 import pickle
+import warnings
+from collections import deque
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
@@ -12,7 +14,7 @@ from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import get_device
 
-from sb3_ext.errors import InputError
+from sb3_ext.errors import InputError, as_count
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.storage import checkpoints
 from sb3_ext.storage.archive import Archive, Source, open_checkpoint
@@ -34,9 +36,22 @@ def _check_essentials(archive: Archive, attributes: dict[str, Any]) -> None:
             raise InputError(f"{archive.title} has no {name} that can be used, and no model can do without one.")
 
 
+def _set_stats_window(attributes: dict[str, Any], size: Any) -> None:
+    """The one setting that SB3 keeps under another name."""
+    attributes["_stats_window_size"] = as_count("stats_window_size", size)
+    for name in ("ep_info_buffer", "ep_success_buffer"):
+        if attributes.get(name) is not None:
+            attributes[name] = deque(attributes[name], attributes["_stats_window_size"])
+
+
 class SavedAlgorithm(BaseAlgorithm):
     algo_name: ClassVar[str]
     env_id: str | None = None
+
+    @classmethod
+    def setting_names(cls) -> set[str]:
+        """All the constructor's keywords."""
+        raise NotImplementedError
 
     def _before_saving(self) -> None:
         """Bring up to date what a checkpoint takes from the env."""
@@ -52,6 +67,12 @@ class SavedAlgorithm(BaseAlgorithm):
         checkpoints.write_checkpoint(
             path, attributes, self.get_parameters(), variables, algo=self.algo_name, env_id=self.env_id
         )
+
+    @classmethod
+    def _check_keywords(cls, keywords: Iterable[str], attributes: Iterable[str]) -> None:
+        """SB3 makes an attribute of any keyword, so a misspelt setting would pass without a word."""
+        for name in sorted(set(keywords) - {*attributes, *cls.setting_names(), *dir(cls)}):
+            warnings.warn(f"load() got {name!r}, which is no setting of {cls.__name__}.", stacklevel=3)
 
     @classmethod
     def load(
@@ -82,6 +103,9 @@ class SavedAlgorithm(BaseAlgorithm):
         for name in attributes:
             if inspect.isroutine(getattr(cls, name, None)):
                 require_trust(archive.title, f"its entry {name!r} would replace a method of the model", trusted)
+        cls._check_keywords(kwargs, attributes)
+        if "stats_window_size" in kwargs:
+            _set_stats_window(attributes, kwargs.pop("stats_window_size"))
 
         if env is not None:
             env = cls._wrap_env(env)

@@ -1,54 +1,70 @@
 """A Lux AI Season 2 agent as `submission.tar.gz`."""
 
+import ast
 import io
 import tarfile
 import time
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import torch as th
 
 import sb3_ext
-from sb3_ext.algorithms.checkpoints import read_settings
 from sb3_ext.errors import InputError
 from sb3_ext.files import atomic_write
 from sb3_ext.games.lux import LuxGame
 from sb3_ext.registry import load_agent
+from sb3_ext.storage.checkpoints import read_settings
 
-# The modules that act. They import only numpy, numba, torch and each other.
-_LUX = (
-    *("actions", "board", "collisions", "early_game", "lichen", "observation", "official", "official_actions"),
-    *("opening", "player", "rules", "state", "survey"),
-)
-_MODULES = (
-    *("distributions", "errors", "hexes", "layout", "packing", "preprocessing"),
-    *(f"policies/{name}" for name in ("actor", "actor_critic", "agent", "memory")),
-    *(f"games/lux/{name}" for name in _LUX),
-)
+_PLAYER = "sb3_ext.games.lux.player"  # what kaggle_main.py imports
+_ROOT = Path(sb3_ext.__file__).parent.parent
+
+
+def _imported_by(source: Path) -> Iterator[str]:
+    """Modules and names in them, alike. Those imported in a function, or only for types, are not needed to act."""
+    for statement in ast.parse(source.read_bytes()).body:
+        if isinstance(statement, ast.Import):
+            yield from (alias.name for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom):
+            yield str(statement.module)
+            yield from (f"{statement.module}.{alias.name}" for alias in statement.names)
+
+
+def _sources(modules: Iterable[str]) -> dict[str, bytes]:
+    """Ours among these modules, and all of ours that they import, by their paths in the submission."""
+    sources: dict[str, bytes] = {}
+    waiting = list(modules)
+    while waiting:
+        path = PurePosixPath(waiting.pop().replace(".", "/") + ".py")
+        if path.parts[0] != "sb3_ext" or str(path) in sources or not (_ROOT / path).is_file():
+            continue
+        sources[str(path)] = (_ROOT / path).read_bytes()
+        for folder in path.parents[:-1]:
+            sources[f"{folder}/__init__.py"] = b""  # the real ones would import gymnasium
+        waiting += _imported_by(_ROOT / path)
+    return dict(sorted(sources.items()))
 
 
 def _contents(model: str, deterministic: bool) -> dict[str, bytes]:
-    saved = read_settings(model, "env_id", "policy_class")
-    policy_class = saved["policy_class"]
-    if (
-        not policy_class.network_class.__module__.startswith("sb3_ext.")
-        or not policy_class.network_class.any_board_size
-    ):
+    policy_class = read_settings(model, "policy_class")["policy_class"]
+    network_class = policy_class.network_class
+    if not network_class.__module__.startswith("sb3_ext.") or not network_class.any_board_size:
         raise InputError(f"A submission needs one of sb3_ext's board policies; {model} has {policy_class.__name__}.")
     agent = load_agent(model, LuxGame(1), deterministic).snapshot()
+    agent = replace(agent, actor=agent.actor.cpu())
     weights = io.BytesIO()
-    th.save(replace(agent, actor=agent.actor.cpu()), weights)
+    th.save(agent, weights)
 
-    package = Path(sb3_ext.__file__).parent
-    sources = [*(package / f"{name}.py" for name in _MODULES), *sorted((package / "networks").glob("*.py"))]
-    names = {path: path.relative_to(package.parent) for path in sources}
-    # The real __init__ files would import gymnasium.
-    contents = {(folder / "__init__.py").as_posix(): b"" for name in names.values() for folder in name.parents[:-1]}
-    contents |= {name.as_posix(): path.read_bytes() for path, name in names.items()}
+    classes = {type(part) for part in (agent, *agent.actor.modules())}
+    for cls in classes:
+        if cls.__module__.partition(".")[0] not in ("sb3_ext", "torch"):
+            warnings.warn(f"The submission lacks {cls.__module__}, which its {cls.__name__} needs.", stacklevel=1)
     return {
         "main.py": Path(__file__).with_name("kaggle_main.py").read_bytes(),
         "agent.pt": weights.getvalue(),
-        **contents,
+        **_sources([_PLAYER, *(cls.__module__ for cls in classes)]),
     }
 
 
@@ -57,5 +73,6 @@ def export_kaggle(model: str, output: Path, deterministic: bool = False) -> None
     with atomic_write(output) as file, tarfile.open(fileobj=file, mode="w:gz") as archive:
         for name, data in contents.items():
             entry = tarfile.TarInfo(name)
-            entry.size, entry.mtime = len(data), int(time.time())  # numba's cache tells sources apart by this
+            entry.size = len(data)
+            entry.mtime = int(time.time())  # numba's cache tells sources apart by this
             archive.addfile(entry, io.BytesIO(data))

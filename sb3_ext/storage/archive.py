@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -39,8 +39,18 @@ class Archive(zipfile.ZipFile):
     """All that is read through one of these is of one version of the file, even if a run replaces it meanwhile."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(resolve(source))
         self.title = title_of(source)
+        try:
+            super().__init__(resolve(source))
+        except (NotImplementedError, UnicodeDecodeError):
+            raise zipfile.BadZipFile from None
+
+    def open(self, *args: Any, **kwargs: Any) -> IO[bytes]:
+        """zipfile has other errors for a member that claims a password, an unknown method or an impossible place."""
+        try:
+            return super().open(*args, **kwargs)
+        except (RuntimeError, OSError, ValueError):
+            raise zipfile.BadZipFile from None
 
     def damaged(self, how: str) -> InputError:
         return InputError(f"{self.title} is damaged: {how}.")

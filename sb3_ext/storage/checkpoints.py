@@ -11,16 +11,17 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.save_util import save_to_zip_file
 
-from sb3_ext.errors import InputError
+from sb3_ext.errors import InputError, as_count
 from sb3_ext.files import atomic_write
 from sb3_ext.policies.base import entries_of
 from sb3_ext.spaces import action_layout
 from sb3_ext.storage import entries, format_1
 from sb3_ext.storage.archive import FORMAT_VERSION, MANIFEST, Archive, Source, open_checkpoint
-from sb3_ext.storage.trust import require_trust
+from sb3_ext.storage.trust import is_trusted, require_trust
 
 RESUME_FILE = "resume.zip"
 _ATTRIBUTES = "data"  # SB3's name for the member
+_WRAPPERS = "env_wrappers"
 
 
 def write_checkpoint(
@@ -58,6 +59,18 @@ def _check_envs_named(archive: Archive, nodes: Mapping[str, Any], trusted: bool 
             require_trust(archive.title, f"its entry 'env_id' names a module, in {env_id!r}", trusted)
 
 
+def _check_wrappers_named(archive: Archive, nodes: Mapping[str, Any], trusted: bool | None) -> None:
+    """A record's `path` is text, and is imported when the model takes a seat. Any object may pose as a record."""
+    if is_trusted(trusted):
+        return
+    records = entries.build_entries(archive, {_WRAPPERS: nodes.get(_WRAPPERS)}, "cpu")[_WRAPPERS]
+    if not isinstance(records, tuple | None):
+        raise archive.damaged(f"its entry {_WRAPPERS!r} is not a tuple")
+    for record in records or ():
+        if (path := getattr(record, "path", None)) is not None:
+            require_trust(archive.title, f"its entry {_WRAPPERS!r} names the wrapper {path!r}", trusted)
+
+
 def read_attributes(
     archive: Archive,
     only: Collection[str] | None = None,
@@ -78,6 +91,7 @@ def read_attributes(
         return format_1.build_attributes(archive, nodes, wanted) | replacements
     entries.check_trust(archive, nodes, trusted)
     _check_envs_named(archive, nodes, trusted)
+    _check_wrappers_named(archive, nodes, trusted)
     return entries.build_entries(archive, {name: nodes[name] for name in wanted}, device) | replacements
 
 
@@ -94,7 +108,8 @@ def weights_only(archive: Archive, names: Collection[str]) -> io.BytesIO:
     with zipfile.ZipFile(contents, "w") as copy:
         copy.writestr(_ATTRIBUTES, json.dumps(dict.fromkeys(names)))
         for member in archive.NameToInfo:
-            if member.endswith(".pth") or member == "system_info.txt":
+            is_weights = member.endswith(".pth") and "/" not in member  # macOS adds __MACOSX/._policy.pth
+            if is_weights or member == "system_info.txt":
                 copy.writestr(member, archive.read(member))
     return contents
 
@@ -121,6 +136,10 @@ def check_fits(saved: Any, observation_space: spaces.Space, action_space: spaces
         )
 
 
+def _steps_of(model: Path) -> int:
+    return as_count(f"The num_timesteps of {model}", read_settings(model, "num_timesteps")["num_timesteps"], 0)
+
+
 def model_in(path: Path) -> Path:
     """The checkpoint at a path. For a run's folder, its final model, unless the run has gone on since."""
     if not path.is_dir():
@@ -128,4 +147,4 @@ def model_in(path: Path) -> Path:
     final = path / f"{path.resolve().name.rpartition('_')[0]}.zip"
     if not (found := [model for model in (final, path / RESUME_FILE) if model.is_file()]):
         raise InputError(f"{path} is not the folder of a run that has saved a model.")
-    return max(found, key=lambda model: read_settings(model, "num_timesteps")["num_timesteps"])
+    return max(found, key=_steps_of)

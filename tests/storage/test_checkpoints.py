@@ -28,6 +28,8 @@ from tests.tiny_games import Match
 STORED = ROOT / "tests/stored"
 OLD = sorted(path for path in STORED.glob("checkpoints/*.zip") if path.stem != "own_schedule")
 
+POSING = {":type:": "sb3.RunningMeanStd", "state": {"path": "not_imported_yet:Wrapper"}}
+
 
 def small(policy="MlpPolicy", algorithm=MPPO, **settings):
     return algorithm(policy, make_vec_env("Nim-v0", 2), n_steps=8, batch_size=16, n_epochs=1, seed=0, **settings)
@@ -164,6 +166,8 @@ def test_a_users_classes_load_by_their_paths_with_nothing_unpickled(forbid_unpic
         ({"extra": [{"a": {":type:": "not_imported_yet:Rate", "state": None}}]}, "'extra' names"),
         ({"env": "not_imported_yet:Env-v0"}, "'env' holds an env"),
         ({"env_id": "not_imported_yet:Env-v0"}, "'env_id' names a module"),
+        ({"env_wrappers": {":type:": "tuple", "items": [POSING]}}, "names the wrapper 'not_imported_yet:Wrapper'"),
+        ({"env_wrappers": [POSING]}, "'env_wrappers' is not a tuple"),
         ({"_setup_model": {":name:": "torch.ReLU"}}, "'_setup_model' would replace a method"),
     ],
 )
@@ -211,6 +215,14 @@ def test_custom_objects_stand_in_for_what_can_no_longer_be_imported(plain):
     assert model.ent_coef == 0.25 and not hasattr(model, "not_in_the_file")
     with pytest.warns(UserWarning, match="'ent_coef'.*is left out"):
         assert MPPO.load(edited(plain, ent_coef={":name:": "math:renamed"})).ent_coef == 0
+
+
+def test_a_keyword_of_load_takes_effect_or_is_named(plain, recwarn):
+    model = MPPO.load(plain, make_vec_env("Nim-v0", 2), stats_window_size=3, n_steps=4, verbose=0)
+    model.learn(8, reset_num_timesteps=False)
+    assert (model.ep_info_buffer.maxlen, model.n_steps, recwarn.list) == (3, 4, [])
+    with pytest.warns(UserWarning, match="'n_step', which is no setting of MPPO"):
+        MPPO.load(plain, n_step=5)
 
 
 def test_a_subclass_keeps_its_own_attributes_and_torch_variables():
@@ -304,13 +316,17 @@ def test_a_file_cut_anywhere_is_said_to_be_cut_short(plain):
             MPPO.load(io.BytesIO(contents[:length]))
 
 
-def test_a_flipped_bit_in_the_weights_is_noticed(plain):
+@pytest.mark.parametrize(
+    ("offset", "bits"), [(-9000, 1), (6, 128), (8, 1), (10, 64)], ids=["weights", "version", "password", "method"]
+)
+def test_a_flipped_bit_is_noticed(plain, offset, bits):
     contents = bytearray(plain.getvalue())
-    contents[zipfile.ZipFile(plain).getinfo("policy.pth").header_offset + 9000] ^= 1
+    contents[zipfile.ZipFile(plain).start_dir + offset] ^= bits
     with pytest.raises(InputError, match="damaged"):
         MPPO.load(io.BytesIO(contents))
 
 
-def test_data_saved_by_an_editor_with_a_byte_order_mark_reads_the_same(plain):
+def test_a_file_that_an_editor_and_a_mac_have_saved_again_reads_the_same(plain):
     text = json.dumps(json.loads(zipfile.ZipFile(plain).read("data")), indent=4).replace("\n", "\r\n")
-    assert weights(MPPO.load(edited(plain, {"data": text.encode("utf-8-sig")}))) == weights(MPPO.load(plain))
+    members = {"data": text.encode("utf-8-sig"), "__MACOSX/._policy.pth": "resources"}
+    assert weights(MPPO.load(edited(plain, members))) == weights(MPPO.load(plain))

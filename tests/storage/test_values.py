@@ -19,6 +19,7 @@ import sb3_ext
 from sb3_ext import InputError, MultiDiscreteArray
 from sb3_ext.preprocessing import Preprocessing
 from sb3_ext.schedules import parse_schedule
+from sb3_ext.storage.encoding import Decoder, Encoder
 from sb3_ext.storage.names import REGISTRY, name_of
 from sb3_ext.storage.state import add_state, read_state
 from tests.storage import users_classes as own
@@ -104,6 +105,12 @@ def test_a_generator_and_a_state_dict_go_on_working():
     fresh = th.nn.BatchNorm1d(20)
     fresh.load_state_dict(again(layer.state_dict()))
     assert fresh.running_mean.equal(layer.running_mean)
+
+
+def test_a_tensor_from_an_accelerator_goes_to_the_device_asked_for_and_others_stay():
+    node = Encoder("").encode([th.ones(2), th.ones(2)])
+    node[1]["is_on_cpu"] = False
+    assert [tensor.device.type for tensor in Decoder(None, "meta").decode(node)] == ["cpu", "meta"]
 
 
 def test_what_was_one_object_stays_one():
