@@ -5,16 +5,21 @@ neighbouring components of like size form a block [A, k, N], padded to the A opt
 so that sums over options run along N.
 """
 
+import math
+import warnings
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch as th
+from torch.distributions import Categorical
 
+from sb3_ext.errors import InputError
 from sb3_ext.layout import ActionLayout, acting_cells
 
 # Finite, so that a component with no legal option gives no NaN; exp() of it is exactly zero.
 _FLOOR = -1e30
+_SB3_FLOOR = -1e8
 _MOST_PADDING = 3  # how many times its smallest a block's largest component may be
 
 
@@ -63,6 +68,19 @@ def _joined(parts: list[th.Tensor]) -> th.Tensor:
     return parts[0] if len(parts) == 1 else th.cat(parts)
 
 
+def without_nans(scores: th.Tensor) -> th.Tensor:
+    """With zeros for NaN and +inf, and a warning. An exported graph always holds this step."""
+    if not th.jit.is_tracing():
+        if not scores.numel() or scores.max().item() < math.inf:
+            return scores
+        warnings.warn(
+            "The policy's outputs are not finite, so it plays arbitrary legal actions. "
+            "Most likely the observation holds a NaN or an infinity.",
+            stacklevel=1,
+        )
+    return scores.where(scores < math.inf, 0)
+
+
 class MaskedDistribution:
     """Independent choices in each acting cell, among its legal options.
 
@@ -75,9 +93,16 @@ class MaskedDistribution:
     """
 
     def __init__(self, layout: ActionLayout, logits: th.Tensor, mask: th.Tensor, rows: th.Tensor, n_rows: int) -> None:
-        self.layout, self.logits, self.rows, self.n_rows = layout, logits, rows, n_rows
+        self.layout = layout
+        self.logits = logits
+        self.rows = rows
+        self.n_rows = n_rows
         self._tables = _tables(layout, logits.device)
-        if len(layout.nvec) == 1:  # left in the order it came in, since its one component may be very wide
+        self._normalize(logits, mask)
+
+    def _normalize(self, logits: th.Tensor, mask: th.Tensor) -> None:
+        self._mask = mask
+        if len(self.layout.nvec) == 1:  # left in the order it came in, since its one component may be very wide
             self._legal = self._padded(mask)
             self._log_probs = self._padded(logits.float().where(mask, _FLOOR).log_softmax(1))
             return
@@ -132,7 +157,7 @@ class MaskedDistribution:
 
     def log_prob(self, actions: th.Tensor, per_cell: bool = False) -> th.Tensor:
         """[B], or [N] per cell, of actions [N, K]."""
-        choices = actions.T.long()
+        choices = (actions[:, None] if actions.ndim == 1 else actions).T.long()
         pairs = zip(self._log_probs, self._tables.blocks, strict=True)
         chosen = _joined([x.gather(0, choices[None, block.components])[0] for x, block in pairs])
         log_probs = (chosen * self._counts(choices)).sum(dim=0)
@@ -149,7 +174,7 @@ class MaskedDistribution:
     @th.no_grad()
     def sample(self) -> th.Tensor:
         """[N, K]"""
-        cumulatives = [probs.cumsum(dim=0) for probs in self._probs()]
+        cumulatives = [probs.cumsum(dim=0) for probs in self._playable()._probs()]
         # The threshold is above zero and at most the total, so it is first reached at a legal option.
         choices = _joined([(sums < (1 - th.rand_like(sums[-1])) * sums[-1]).sum(dim=0) for sums in cumulatives])
         return (choices * self._counts(choices)).T
@@ -157,8 +182,45 @@ class MaskedDistribution:
     @th.no_grad()
     def mode(self) -> th.Tensor:
         """[N, K]: the likeliest option of each component."""
-        choices = _joined([x.max(dim=0).indices for x in self._log_probs])
+        choices = _joined([x.max(dim=0).indices for x in self._playable()._log_probs])
         return (choices * self._counts(choices)).T
+
+    def _playable(self) -> "MaskedDistribution":
+        """A NaN among a component's logits would spread to its illegal options too."""
+        if (logits := without_nans(self.logits)) is self.logits:
+            return self
+        return MaskedDistribution(self.layout, logits, self._mask, self.rows, self.n_rows)
+
+    # What sb3-contrib's distributions offer.
+
+    @property
+    def distributions(self) -> list[Categorical]:
+        """One for each component, with the masked `probs` and `logits` of each decision, or on a grid of each cell."""
+        logits = self.logits.float().where(self._mask, _SB3_FLOOR)
+        if not self.layout.is_grid:  # a row with no legal action is uniform, as it is there
+            logits = logits.new_zeros((self.n_rows, self.layout.n_options)).index_copy(0, self.rows, logits)
+        return [Categorical(logits=part) for part in logits.split(list(self.layout.nvec), dim=1)]
+
+    @property
+    def distribution(self) -> Categorical:
+        if len(self.layout.nvec) > 1:
+            raise AttributeError("These actions have several components: read `distributions`.")
+        return self.distributions[0]
+
+    def get_actions(self, deterministic: bool = False) -> th.Tensor:
+        """As `sample` or `mode`, but [N] for `Discrete` actions."""
+        choices = self.mode() if deterministic else self.sample()
+        return choices.flatten() if len(self.layout.nvec) == 1 and not self.layout.is_grid else choices
+
+    def apply_masking(self, masks: Any) -> None:
+        """Replace the mask of flat actions by `masks` [B, M]. None makes everything legal."""
+        if self.layout.is_grid:
+            raise InputError("On a grid the mask decides which cells are computed: pass it to get_distribution.")
+        if masks is None:
+            mask = th.ones_like(self._mask)
+        else:
+            mask = th.as_tensor(masks, dtype=th.bool, device=self.logits.device).reshape(self.n_rows, -1)[self.rows]
+        self._normalize(self.logits, mask)
 
 
 class DenseDistribution(MaskedDistribution):

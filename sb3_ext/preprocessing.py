@@ -1,4 +1,4 @@
-"""Normalisation and frame stacking, as an agent carries them with it. Neither touches the mask."""
+"""Normalisation, frame stacking and transposing, as an agent carries them with it. None touches the mask."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,11 +38,19 @@ class Preprocessing:
     mean_and_std: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     clip: float = 10.0
     n_frames: int = 1
+    oldest_first: bool = False  # as SB3's `VecFrameStack` orders them
+    #: The images that SB3 turned from [H, W, C] to [C, H, W]. None in a checkpoint that does not say.
+    transposed: tuple[str, ...] | None = None
 
     def __call__(self, observation: Observation, histories: Sequence[Any]) -> tuple[Observation, list[Any]]:
         observation = dict(observation)
         for name, (mean, std) in self.mean_and_std.items():
             observation[name] = np.clip((observation[name] - mean) / std, -self.clip, self.clip).astype(np.float32)
         if self.n_frames > 1:
-            return stack_frames(observation, histories, self.n_frames)
+            observation, histories = stack_frames(observation, histories, self.n_frames)
+        if self.oldest_first:
+            frames = np.split(observation["obs"], self.n_frames, axis=-1)
+            observation["obs"] = np.concatenate(frames[::-1], axis=-1)
+        for name in self.transposed or ():
+            observation[name] = np.moveaxis(observation[name], -1, 1)
         return observation, list(histories)

@@ -220,22 +220,15 @@ def load_model(path: str, **kwargs: Any) -> "MaskedAlgorithm":
 
 def load_agent(path: str, game: "Game", deterministic: bool = False, simulations: int | None = None) -> "Agent":
     """A checkpoint, or a run's folder, as a player of this game. `simulations` replaces MuZero's own number."""
-    from sb3_ext.algorithms.checkpoints import check_fits, model_in
-    from sb3_ext.wrappers import stacked_space
+    from sb3_ext.algorithms.checkpoints import model_in
+    from sb3_ext.algorithms.seating import agent_for
 
-    model = load_model(str(model_in(Path(path))))
-    if "mask" not in getattr(model.observation_space, "spaces", {}):
-        raise InputError(f"{path} was not trained on one of our games.")
-    observation_space = stacked_space(game.observation_space, model.preprocessing.n_frames)
-    check_fits(vars(model), observation_space, game.action_space, path)
-    for name, (mean, _) in model.preprocessing.mean_and_std.items():
-        if game.observation_space[name].shape[-mean.ndim :] != mean.shape:  # type: ignore[index]
-            raise InputError(
-                f"{path} normalises each tile of a {mean.shape} board by itself, so it fits no other size."
-            )
+    checkpoint = model_in(Path(path))
+    model = load_model(str(checkpoint))
+    agent = agent_for(model, checkpoint, game.observation_space, game.action_space)
     if simulations is not None:
         if (search := getattr(model.policy.actor, "search", None)) is None:
             raise InputError(f"--simulations is for muzero, which searches; {path} holds a model of {model.algo_name}.")
         model.policy.actor.search = replace(search, n_simulations=simulations)
     model.policy.set_training_mode(False)
-    return model.as_agent(deterministic)
+    return replace(agent, deterministic=deterministic)

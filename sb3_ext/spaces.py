@@ -1,5 +1,7 @@
 """The grid action space, and what the package needs to know of any action space."""
 
+import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -79,12 +81,67 @@ def mask_space(action_space: spaces.Space) -> spaces.Box:
     return spaces.Box(0, 1, mask_shape(action_space), np.bool_)  # type: ignore[arg-type]
 
 
+def joined_mask(mask: Any, action_space: spaces.Space) -> np.ndarray:
+    """One array, also where there is one for each component: ragged lists, or gymnasium's tuples."""
+    if not isinstance(mask, list | tuple) or not len(mask) or np.isscalar(mask[0]):
+        return np.asarray(mask)
+    parts = [joined_mask(part, action_space) for part in mask]
+    is_ragged = any(part.shape != parts[0].shape for part in parts)
+    widths = tuple(part.shape[-1] for part in parts if part.ndim)
+    if not is_ragged and (isinstance(mask, list) or widths != action_layout(action_space).nvec):
+        return np.stack(parts)
+    try:
+        return np.concatenate(parts, axis=-1)
+    except ValueError:
+        shapes = ", ".join(str(part.shape) for part in parts)
+        raise InputError(f"The mask's parts have the shapes {shapes}, which do not fit {action_space}.") from None
+
+
+def is_one_mask(given: tuple[int, ...], action_space: spaces.Space) -> bool:
+    """Whether an array of this shape holds one env's mask, with its options in their order."""
+    shape = mask_shape(action_space)
+    if math.prod(given) != math.prod(shape):
+        return False
+    axes = [size for size in given if size > 1]
+    if len(axes) <= 1:
+        return True
+    layout = action_layout(action_space)
+    if layout.is_grid:
+        return axes in ([size for size in shape if size > 1], [shape[0] * shape[1], shape[2]])
+    if len(layout.nvec) == 1:  # such as a board of moves
+        return True
+    return len(set(layout.nvec)) == 1 and len(layout.nvec) in np.cumprod(axes)  # a row for each component
+
+
+def as_flags(mask: np.ndarray) -> np.ndarray:
+    """Booleans. Other numbers than 0 and 1 suggest indices, logits or a feature, none of which is a mask."""
+    if mask.dtype == bool:
+        return mask
+    try:
+        numbers = mask if mask.dtype.kind in "iuf" else mask.astype(float)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"A mask holds True or 1 where legal, and False or 0; this one holds {mask.flat[0]!r}."
+        ) from None
+    flags = numbers.astype(bool)
+    if (numbers != flags).any():
+        warnings.warn(
+            "What is taken for the action mask holds other values than 0 and 1, and all but 0 count as legal. A mask "
+            "is True for each legal action: not indices, logits or probabilities. If it is a feature, rename it.",
+            stacklevel=1,
+        )
+    return flags
+
+
 def as_mask(mask: Any, action_space: spaces.Space) -> np.ndarray:
-    """A boolean batch [B, ...] from one mask or a batch of them. A grid's mask may come flattened."""
-    mask, shape = np.asarray(mask), mask_shape(action_space)
-    for accepted in (shape, (int(np.prod(shape)),)):
-        if accepted in (mask.shape, mask.shape[1:]):
-            return mask.astype(bool, copy=False).reshape(-1, *shape)
+    """A boolean batch [B, *mask_shape] from one mask or a batch of them, in any shape that people give."""
+    mask = joined_mask(mask, action_space)
+    shape = mask_shape(action_space)
+    if mask.shape[1:] == shape:
+        return as_flags(mask)
+    is_batch = mask.ndim > 1 and is_one_mask(mask.shape[1:], action_space)
+    if is_batch or is_one_mask(mask.shape, action_space):
+        return as_flags(mask).reshape(-1, *shape)
     raise InputError(
         f"The mask has shape {mask.shape}, but {action_space} needs {shape} for each env, True where legal."
     )
@@ -92,3 +149,19 @@ def as_mask(mask: Any, action_space: spaces.Space) -> np.ndarray:
 
 def has_mask(observation_space: spaces.Space) -> bool:
     return isinstance(observation_space, spaces.Dict) and "mask" in observation_space.spaces
+
+
+def entries_of(space: spaces.Space) -> dict[str, spaces.Space]:
+    """An observation's parts by name. A bare one is "obs"."""
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else {"obs": space}
+
+
+def check_observation_space(observation_space: spaces.Space) -> None:
+    for name, space in entries_of(observation_space).items():
+        if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+            continue
+        is_nested = isinstance(space, spaces.Dict | spaces.Tuple)
+        advice = "Flatten it with a wrapper." if is_nested else "Pad or encode it to a fixed size with a wrapper."
+        raise InputError(
+            f"Observation {name!r} must be Box, Discrete, MultiDiscrete or MultiBinary, not {space}. {advice}"
+        )

@@ -1,31 +1,56 @@
 """Env wrappers for observations that hold a mask."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import (
     VecEnv,
     VecEnvWrapper,
+    VecFrameStack,
     VecNormalize,
     VecTransposeImage,
     unwrap_vec_normalize,
-    unwrap_vec_wrapper,
 )
 
+from sb3_ext.capacity import check_memory
 from sb3_ext.errors import InputError, as_count
 from sb3_ext.preprocessing import Observation, Preprocessing, stack_frames
-from sb3_ext.spaces import action_layout, as_mask, mask_space
+from sb3_ext.spaces import action_layout, as_mask, check_observation_space, entries_of, has_mask, mask_space
 
-_MASK_KEYS = ("mask", "action_mask")
+MASK_KEYS = ("mask", "action_mask")
+MOST_FRAMES = 1024
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """A gymnasium env's or a `VecEnv`'s wrappers, outermost first, and then the env itself."""
+    while isinstance(env, gym.Wrapper | VecEnvWrapper):
+        yield env
+        env = env.env if isinstance(env, gym.Wrapper) else env.venv
+    yield env
+
+
+def has_mask_entry(observation_space: spaces.Space) -> bool:
+    """Under our name or PettingZoo's."""
+    return any(key in entries_of(observation_space) for key in MASK_KEYS)
+
+
+def hider_of_mask(layers: list[Any]) -> str | None:
+    """The name of the wrapper, among these layers, that leaves a mask entry out of the observation."""
+    for outer, inner in pairwise(layers):
+        if has_mask_entry(inner.observation_space) and not has_mask_entry(outer.observation_space):
+            return type(outer).__name__
+    return None
 
 
 def find_mask(env: gym.Env, observation: Any, info: Mapping[str, Any]) -> Any:
     """The mask in whichever usual place the env keeps it, as it is there, or None."""
-    for key in _MASK_KEYS:
+    for key in MASK_KEYS:
         if isinstance(observation, Mapping) and key in observation:
             return observation[key]
     # Taxi gives its mask in the info, and has an `action_mask` method that needs a state.
@@ -45,16 +70,11 @@ def _entries(observation: Any) -> dict[str, Any]:
     if not isinstance(observation, Mapping):
         return {"obs": observation}
     renamed: dict[Any, Any] = {} if "obs" in observation else {"observation": "obs"}  # PettingZoo's name
-    return {str(renamed.get(name, name)): value for name, value in observation.items() if name not in _MASK_KEYS}
-
-
-def as_flat_mask(mask: Any) -> np.ndarray:
-    """Gymnasium gives a `MultiDiscrete` a tuple of masks."""
-    return np.concatenate(mask) if isinstance(mask, tuple) and np.ndim(mask[0]) else np.asarray(mask)
+    return {str(renamed.get(name, name)): value for name, value in observation.items() if name not in MASK_KEYS}
 
 
 def with_lifted_mask(observation: Any, mask: Any, action_space: spaces.Space) -> dict[str, Any]:
-    return {**_entries(observation), "mask": as_mask(as_flat_mask(mask), action_space)[0].copy()}
+    return {**_entries(observation), "mask": as_mask(mask, action_space)[0].copy()}
 
 
 class MaskInObservation(gym.Wrapper):
@@ -72,6 +92,8 @@ class MaskInObservation(gym.Wrapper):
     def _lift(self, observation: Any, info: Mapping[str, Any], is_over: bool = False) -> dict[str, Any]:
         mask = find_mask(self.env, observation, info)
         if mask is None and not is_over:
+            if hider := hider_of_mask(list(layers_of(self.env))):
+                raise InputError(f"{hider} hides this env's mask. Put another MaskInObservation inside it.")
             raise InputError(f"{self.env} gives no action_masks(), action_mask(), or action_mask in its info.")
         lifted = with_lifted_mask(observation, self._mask if mask is None else mask, self.action_space)
         self._mask = lifted["mask"]
@@ -89,20 +111,64 @@ class MaskInObservation(gym.Wrapper):
         return self._mask
 
 
+class _MaskAsMethod(gym.Wrapper):
+    """Offers the observation's mask as `action_masks()`, so that the wrappers around it cannot hide it."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._mask = find_mask(self.env, observation, info)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        result = self.env.step(action)
+        self._mask = find_mask(self.env, result[0], result[-1])
+        return result
+
+    def action_masks(self) -> Any:
+        return self._mask
+
+
+def wrapped_with_mask(env: gym.Env, wrap: Callable[[gym.Env], gym.Env] | None = None) -> gym.Env:
+    """Under a recipe's wrappers, and with its mask, if it has one, in the observation: evaluation passes no other."""
+    if wrap is not None:
+        if has_mask_entry(env.observation_space) and not env.has_wrapper_attr("action_masks"):
+            env = _MaskAsMethod(env)
+        env = wrap(env)
+    if not has_mask(env.observation_space):
+        observation, info = env.reset(seed=0)  # only a reset shows whether the mask comes in the info
+        if find_mask(env, observation, info) is not None:
+            env = MaskInObservation(env)
+    check_observation_space(env.observation_space)
+    return env
+
+
+#: Ours, which only move the mask.
+MASK_WRAPPERS = (MaskInObservation, _MaskAsMethod)
+
+
 def stacked_space(space: spaces.Space, n_frames: int) -> spaces.Space:
     if n_frames == 1:
         return space
     if not (isinstance(space, spaces.Dict) and isinstance(box := space.spaces.get("obs"), spaces.Box)):
         raise InputError(f"frame_stack needs a Box under the key 'obs', got {space}.")
-    low, high = np.tile(np.minimum(box.low, 0), n_frames), np.tile(np.maximum(box.high, 0), n_frames)
+    low = np.tile(np.minimum(box.low, 0), n_frames)
+    high = np.tile(np.maximum(box.high, 0), n_frames)
     return spaces.Dict({**space.spaces, "obs": spaces.Box(low, high, dtype=box.dtype.type)})
+
+
+def checked_frame_count(env: VecEnv, n_stack: Any) -> int:
+    n_frames = as_count("frame_stack", n_stack, 1, MOST_FRAMES)
+    frame = entries_of(env.observation_space).get("obs")
+    if isinstance(frame, spaces.Box):
+        check_memory("One tick's stacked frames", 2 * env.num_envs * n_frames * frame.low.nbytes, "frame_stack")
+    return n_frames
 
 
 class VecObsFrameStack(VecEnvWrapper):
     """Stacks the `obs` entry over each seat's last `n_stack` decisions, and leaves the others alone."""
 
     def __init__(self, venv: VecEnv, n_stack: int) -> None:
-        self.n_stack = as_count("frame_stack", n_stack)
+        self.n_stack = checked_frame_count(venv, n_stack)
         super().__init__(venv, stacked_space(venv.observation_space, self.n_stack))
         self._histories: list[Any] = []
 
@@ -124,6 +190,13 @@ class VecObsFrameStack(VecEnvWrapper):
         return self._stack(observation), rewards, dones, infos
 
 
+def with_stacked_frames(env: VecEnv, n_stack: int) -> VecEnv:
+    """SB3's wrapper would stack a mask too."""
+    if has_mask(env.observation_space):
+        return VecObsFrameStack(env, n_stack)
+    return VecFrameStack(env, checked_frame_count(env, n_stack))
+
+
 def untransposed(env: VecEnv) -> VecEnv:
     """SB3 takes a board of bytes for an image, and transposes it behind the backs of our networks and opponents."""
     if isinstance(env, VecTransposeImage) and (env.has_attr("bind_learner") or action_layout(env.action_space).is_grid):
@@ -138,13 +211,41 @@ def moments_of(normalizer: VecNormalize | None) -> dict[str, RunningMeanStd]:
     return normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {"obs": normalizer.obs_rms}
 
 
+def _stacks_last_axis(layer: Any) -> bool:
+    if isinstance(layer, VecFrameStack):
+        return isinstance(layer.observation_space, spaces.Box) and not layer.stacked_obs.channels_first
+    return isinstance(layer, VecObsFrameStack)
+
+
+def carried_layers(env: VecEnv) -> tuple[VecNormalize | None, Any, VecTransposeImage | None]:
+    """The normaliser, stacker and transposer that a `Preprocessing` can stand for: it works in that order."""
+    stacker = transposer = None
+    for layer in layers_of(env):
+        if isinstance(layer, VecNormalize) and layer.norm_obs:
+            break
+        if stacker is None and _stacks_last_axis(layer):
+            stacker = layer
+        elif stacker is None and isinstance(layer, VecTransposeImage):
+            transposer = layer
+    return unwrap_vec_normalize(env), stacker, transposer
+
+
 def preprocessing_of(env: VecEnv) -> Preprocessing:
     """A copy of what the env's wrappers do to observations now."""
-    stacker, normalizer = unwrap_vec_wrapper(env, VecObsFrameStack), unwrap_vec_normalize(env)
-    n_frames = stacker.n_stack if isinstance(stacker, VecObsFrameStack) else 1
-    if normalizer is None or not (moments := moments_of(normalizer)):
-        return Preprocessing(n_frames=n_frames)
-    if "mask" in moments:
-        raise InputError("VecNormalize would corrupt the mask: give it norm_obs_keys=['obs'].")
-    mean_and_std = {name: (rms.mean.copy(), np.sqrt(rms.var + normalizer.epsilon)) for name, rms in moments.items()}
-    return Preprocessing(mean_and_std, normalizer.clip_obs, n_frames)
+    normalizer, stacker, transposer = carried_layers(env)
+    settings: dict[str, Any] = {"transposed": ()}
+    if normalizer is not None and (moments := moments_of(normalizer)):
+        if "mask" in moments:
+            raise InputError("VecNormalize would corrupt the mask: give it norm_obs_keys=['obs'].")
+        settings["clip"] = normalizer.clip_obs
+        settings["mean_and_std"] = {
+            name: (rms.mean.copy(), np.sqrt(rms.var + normalizer.epsilon)) for name, rms in moments.items()
+        }
+    if stacker is not None:
+        is_sb3s = isinstance(stacker, VecFrameStack)
+        settings["n_frames"] = stacker.stacked_obs.n_stack if is_sb3s else stacker.n_stack
+        settings["oldest_first"] = is_sb3s
+    if transposer is not None and not transposer.skip:
+        entries = entries_of(transposer.venv.observation_space)
+        settings["transposed"] = tuple(name for name, space in entries.items() if is_image_space(space))
+    return Preprocessing(**settings)

@@ -1,16 +1,16 @@
 """Masked Phasic Policy Gradient (arXiv:2009.04416)."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch as th
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch.nn.functional import mse_loss
 
 from sb3_ext.algorithms.base import Losses
+from sb3_ext.algorithms.settings import MOST_EPOCHS, count, number, optional
 from sb3_ext.algorithms.two_networks import TwoNetworkPPO
 from sb3_ext.capacity import check_memory
-from sb3_ext.errors import as_count, as_number
 from sb3_ext.packing import TARGET, Packed
 from sb3_ext.policies.policies import MaskedPolicy
 
@@ -25,6 +25,13 @@ class MPPG(TwoNetworkPPO):
     """
 
     algo_name = "mppg"
+    checks: ClassVar = {
+        **TwoNetworkPPO.checks,
+        "n_policy_iterations": count(),
+        "n_aux_epochs": count(1, MOST_EPOCHS),
+        "aux_batch_size": optional(count()),
+        "clone_coef": number(),
+    }
 
     def __init__(
         self,
@@ -48,15 +55,10 @@ class MPPG(TwoNetworkPPO):
         self.aux_batch_size, self.clone_coef = aux_batch_size, clone_coef
         super().__init__(policy, env, learning_rate, n_steps, batch_size, n_epochs, *args, **kwargs)
 
-    def _setup_model(self) -> None:
-        self.n_policy_iterations = as_count("n_policy_iterations", self.n_policy_iterations)
-        self.n_aux_epochs = as_count("n_aux_epochs", self.n_aux_epochs)
-        self.clone_coef = as_number("clone_coef", self.clone_coef, 0)
-        if self.aux_batch_size is not None:
-            self.aux_batch_size = as_count("aux_batch_size", self.aux_batch_size)
+    def _build(self) -> None:
         self.aux_buffer: list[Packed] = []
         self._is_checked = False
-        super()._setup_model()
+        super()._build()
 
     def _critic_aux_losses(self, batch: Packed) -> Losses:
         error = mse_loss(self.critic(batch).seats, batch.per_row[TARGET])

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch as th
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.utils import explained_variance, update_learning_rate
+from stable_baselines3.common.utils import explained_variance
 
 from sb3_ext.algorithms.base import Losses
 from sb3_ext.algorithms.buffers import Samples
@@ -118,7 +118,7 @@ class MPPO(MaskedOnPolicyAlgorithm):
         n_epochs: int,
     ) -> None:
         """One phase of training. It ends early if its losses have an "approx_kl" too far past `target_kl`."""
-        update_learning_rate(optimizer, self._learning_rate_now())
+        self._update_learning_rate(optimizer)
         history: dict[str, list[float]] = defaultdict(list)
         for batch in (batch for _ in range(n_epochs) for batch in minibatches()):
             losses = compute_losses(batch)
@@ -133,8 +133,8 @@ class MPPO(MaskedOnPolicyAlgorithm):
 
     def _learning_rate_now(self) -> float:
         if self._rollout_is_cloned and self.warm_start is not None:
-            return value_at(self.warm_start.learning_rate, max(1 - self.cloned_steps / self.warm_start.steps, 0))
-        return self.lr_schedule(self._current_progress_remaining)
+            return value_at(self.warm_start.learning_rate, 1 - self._cloned_before_rollout / self.warm_start.steps)
+        return super()._learning_rate_now()
 
     def _policy_minibatches(self) -> Iterable[Samples]:
         cloning_size = self.warm_start.batch_size if self._rollout_is_cloned and self.warm_start else None
@@ -151,6 +151,8 @@ class MPPO(MaskedOnPolicyAlgorithm):
         for name in self.schedules:
             self.logger.record(f"train/{name}", self._scheduled(getattr(self, name)))
         self.logger.record("train/learning_rate", self._learning_rate_now())
+        if self.clip_range_vf is not None:
+            self.logger.record("train/clip_range_vf", self._scheduled(self.clip_range_vf))
         self.logger.record("train/explained_variance", explained_variance(buffer.values, buffer.returns))
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 

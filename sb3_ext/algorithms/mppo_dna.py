@@ -7,10 +7,11 @@ import torch as th
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from sb3_ext.algorithms.buffers import in_order
+from sb3_ext.algorithms.settings import MOST_EPOCHS, count, number, schedule
 from sb3_ext.algorithms.two_networks import TwoNetworkPPO
-from sb3_ext.errors import as_count, as_number
 from sb3_ext.packing import TARGET
 from sb3_ext.policies.policies import MaskedPolicy
+from sb3_ext.schedules import value_at
 
 
 class MPPODNA(TwoNetworkPPO):
@@ -23,7 +24,14 @@ class MPPODNA(TwoNetworkPPO):
     """
 
     algo_name = "mppo_dna"
-    schedules: ClassVar = {**TwoNetworkPPO.schedules, "value_gae_lambda": 1}
+    checks: ClassVar = {
+        **TwoNetworkPPO.checks,
+        "value_gae_lambda": schedule(1),
+        "n_distill_epochs": count(0, MOST_EPOCHS),
+        "distill_batch_size": count(),
+        "distill_coef": number(),
+    }
+    schedules: ClassVar = (*TwoNetworkPPO.schedules, "value_gae_lambda")
 
     def __init__(
         self,
@@ -49,14 +57,8 @@ class MPPODNA(TwoNetworkPPO):
         self.n_distill_epochs, self.distill_coef = n_distill_epochs, distill_coef
         super().__init__(policy, env, learning_rate, n_steps, batch_size, n_epochs, gamma, gae_lambda, *args, **kwargs)
 
-    def _setup_model(self) -> None:
-        self.n_distill_epochs = as_count("n_distill_epochs", self.n_distill_epochs, 0)
-        self.distill_batch_size = as_count("distill_batch_size", self.distill_batch_size)
-        self.distill_coef = as_number("distill_coef", self.distill_coef, 0)
-        super()._setup_model()
-
     def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
-        self.rollout_buffer.value_gae_lambda = self._scheduled(self.value_gae_lambda)
+        self.rollout_buffer.value_gae_lambda = value_at(self.value_gae_lambda, self._current_progress_remaining)
         return super().collect_rollouts(*args, **kwargs)
 
     def _train_phases(self) -> None:

@@ -7,7 +7,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_ext.algorithms.mppo import MPPO
-from sb3_ext.errors import as_count
+from sb3_ext.algorithms.settings import count
 from sb3_ext.policies.policies import POLICIES, MaskedPolicy, MlpPolicy
 
 
@@ -21,6 +21,7 @@ class MPPOLSTM(MPPO):
     """
 
     algo_name = "mppo_lstm"
+    checks: ClassVar = {**MPPO.checks, "sequence_length": count()}
     policy_parts: ClassVar[Mapping[str, Any]] = {"lstm_hidden_size": 128}
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         **POLICIES,
@@ -33,6 +34,6 @@ class MPPOLSTM(MPPO):
         self.sequence_length = sequence_length
         super().__init__(policy, env, *args, **kwargs)
 
-    def _setup_model(self) -> None:
-        super()._setup_model()
-        self.rollout_buffer.sequence_length = self.sequence_length = as_count("sequence_length", self.sequence_length)
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
+        self.rollout_buffer.sequence_length = self.sequence_length
+        return super().collect_rollouts(*args, **kwargs)

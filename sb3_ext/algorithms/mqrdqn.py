@@ -6,19 +6,20 @@ import numpy as np
 import torch as th
 from sb3_contrib import QRDQN
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.utils import polyak_update
+from stable_baselines3.common.utils import LinearSchedule, polyak_update
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, is_vecenv_wrapped
 
 from sb3_ext.algorithms.maths import quantile_loss
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
 from sb3_ext.algorithms.replay import CompactReplayBuffer, Transitions, through
-from sb3_ext.errors import InputError, as_count, as_mapping, as_number
+from sb3_ext.algorithms.settings import count, number
+from sb3_ext.errors import InputError, as_count, as_mapping
 from sb3_ext.layout import has_decision, sample_legal
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.policies.quantile import QuantilePolicy, best_legal
 from sb3_ext.preprocessing import Observation
 
-_SHARES = ("tau", "exploration_fraction", "exploration_initial_eps", "exploration_final_eps")
+_EXPLORATION = ("exploration_initial_eps", "exploration_final_eps", "exploration_fraction")
 
 
 class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
@@ -30,7 +31,11 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
     """
 
     algo_name = "mqrdqn"
-    counts: ClassVar = {**MaskedOffPolicyAlgorithm.counts, "target_update_interval": 1}
+    checks: ClassVar = {
+        **MaskedOffPolicyAlgorithm.checks,
+        **dict.fromkeys(("tau", *_EXPLORATION), number(1)),
+        "target_update_interval": count(),
+    }
     policy: QuantilePolicy
     replay_buffer: CompactReplayBuffer
 
@@ -52,10 +57,10 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
             policy_kwargs.setdefault("optimizer_class", th.optim.Adam)
         super().__init__(policy, env, *args, policy_kwargs=policy_kwargs, **kwargs)  # type: ignore[misc]
 
-    def _setup_model(self) -> None:
-        for name in _SHARES:
-            setattr(self, name, as_number(name, getattr(self, name), 0, 1))
-        super()._setup_model()
+    def _take_up(self, name: str) -> None:
+        super()._take_up(name)
+        if name in _EXPLORATION:
+            self.exploration_schedule = LinearSchedule(*(getattr(self, each) for each in _EXPLORATION))
 
     def _adopt(self, env: VecEnv) -> None:
         super()._adopt(env)

@@ -1,36 +1,48 @@
 """What the algorithms with a replay buffer share."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, TrainFreq
+from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.algorithms.replay import CompactReplayBuffer
-from sb3_ext.errors import InputError, as_count, as_number, check_choice
+from sb3_ext.algorithms.settings import MOST_SAMPLES, MOST_STEPS_AHEAD, check_buffer_kwargs, count, number, optional
+from sb3_ext.errors import InputError, as_count, check_choice
 from sb3_ext.networks.network import Network
 from sb3_ext.preprocessing import Observation
+
+
+def _as_train_freq(name: str, value: Any) -> TrainFreq:
+    if isinstance(value, TrainFreq):
+        return value
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    frequency, unit = value if is_pair else (value, "step")
+    check_choice(f"unit of {name}", unit, ("step", "episode"))
+    return TrainFreq(as_count(name, frequency), TrainFrequencyUnit(unit))
 
 
 class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
     """Comes before SB3's `OffPolicyAlgorithm`, or a subclass of it."""
 
-    #: The settings that are whole numbers, with their lowest values.
-    counts: ClassVar[Mapping[str, int]] = {
-        "buffer_size": 1,
-        "learning_starts": 0,
-        "batch_size": 1,
-        "gradient_steps": -1,
-        "n_steps": 1,
+    checks: ClassVar = {
+        **MaskedAlgorithm.checks,
+        "learning_starts": count(0),
+        "batch_size": count(1, MOST_SAMPLES),
+        "gradient_steps": count(-1, MOST_SAMPLES),
+        "n_steps": count(1, MOST_STEPS_AHEAD),
+        "train_freq": _as_train_freq,
+        "max_grad_norm": optional(number()),
     }
     buffer_class: ClassVar[type[CompactReplayBuffer]] = CompactReplayBuffer
+    buffer_size: int
     replay_buffer_class: Any
+    replay_buffer_kwargs: dict[str, Any]
     train_freq: Any
     n_steps: int
 
@@ -43,22 +55,15 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
             )
         return MaskedAlgorithm._wrap_env(env, verbose, monitor_wrapper)
 
-    def _setup_model(self) -> None:
-        for name, lowest in self.counts.items():
-            setattr(self, name, as_count(name, getattr(self, name), lowest))
-        if self.max_grad_norm is not None:
-            self.max_grad_norm = as_number("max_grad_norm", self.max_grad_norm, 0)
-        if not isinstance(self.train_freq, TrainFreq):
-            is_pair = isinstance(self.train_freq, list | tuple) and len(self.train_freq) == 2
-            count, unit = self.train_freq if is_pair else (self.train_freq, "step")
-            check_choice("unit of train_freq", unit, ("step", "episode"))
-            self.train_freq = as_count("train_freq", count), unit
+    def _build(self) -> None:
+        self.buffer_size = as_count("buffer_size", self.buffer_size)
         self.optimize_memory_usage = False  # the buffer keeps each observation once in any case
         self.replay_buffer_class = self.replay_buffer_class or self.buffer_class
         if not issubclass(self.replay_buffer_class, self.buffer_class):
             raise InputError(f"replay_buffer_class must be {self.buffer_class.__name__} or a subclass of it.")
+        check_buffer_kwargs("replay_buffer_kwargs", self.replay_buffer_kwargs, self.replay_buffer_class)
         n_steps, self.n_steps = self.n_steps, 1  # the parent would warn that it ignores them
-        super()._setup_model()
+        super()._build()
         self.n_steps = n_steps
 
     def _packed(self, observation: Observation) -> Observation:
@@ -116,6 +121,7 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
         """Step the env until its seats have made `train_freq` decisions each on average, or ended so many episodes."""
         self.policy.set_training_mode(False)
         self._update_env(env, self.num_timesteps)
+        self._rollout_progress = self._current_progress_remaining
         self._follow_schedules()
         callback.on_rollout_start()
         first_step, first_episode = self.num_timesteps, self._episode_num

@@ -12,10 +12,12 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.algorithms.buffers import CompactRolloutBuffer, FinishedRollout
 from sb3_ext.algorithms.rollout_workers import RolloutWorkers
+from sb3_ext.algorithms.settings import MOST_EPOCHS, check_buffer_kwargs, count, number, optional, parsed_by, schedule
 from sb3_ext.algorithms.unit_credit import UnitCredit
 from sb3_ext.algorithms.warm_start import WarmStart
-from sb3_ext.errors import InputError, as_count, as_mapping, as_number, check_flag
+from sb3_ext.errors import InputError, as_mapping, check_flag
 from sb3_ext.layout import has_decision
+from sb3_ext.mask_sources import NOWHERE
 from sb3_ext.packing import STATE, Packed
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.preprocessing import Observation
@@ -27,7 +29,26 @@ _USERS_OF = {"separate_critic": "mppg and mppo_dna", "lstm_hidden_size": "mppo_l
 class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
     """Subclasses set `algo_name`, `discount_per`, `warm_start` and `unit_credit`, and implement `train`."""
 
-    schedules: ClassVar = {**MaskedAlgorithm.schedules, "clip_range": np.inf, "ent_coef": np.inf, "gae_lambda": 1}
+    checks: ClassVar = {
+        **MaskedAlgorithm.checks,
+        "n_steps": count(),
+        "batch_size": optional(count()),
+        "n_epochs": count(1, MOST_EPOCHS),
+        "gae_lambda": schedule(1),
+        "clip_range": schedule(),
+        "clip_range_vf": optional(lambda name, value: parse_schedule(name, value, 0) or None),
+        "normalize_advantage": check_flag,
+        "ent_coef": schedule(),
+        "vf_coef": number(),
+        "max_grad_norm": number(),
+        "target_kl": optional(number()),
+        "per_cell_ratio": check_flag,
+        "warm_start": parsed_by(WarmStart.parse),
+        "unit_credit": parsed_by(UnitCredit.parse),
+        "rollout_workers": count(0),
+        "max_staleness": count(0),
+    }
+    schedules: ClassVar = (*MaskedAlgorithm.schedules, "clip_range", "ent_coef", "gae_lambda")
     #: The `policy_kwargs` that the algorithm needs, with their defaults.
     policy_parts: ClassVar[Mapping[str, Any]] = {}
     policy: MaskedPolicy
@@ -36,17 +57,7 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
     unit_credit: UnitCredit | None
     rollout_workers, max_staleness = 0, 4
 
-    def _setup_model(self) -> None:
-        if self.clip_range_vf is not None:
-            self.clip_range_vf = parse_schedule("clip_range_vf", self.clip_range_vf, 0) or None
-        for name in ("vf_coef", "max_grad_norm", *(() if self.target_kl is None else ("target_kl",))):
-            setattr(self, name, as_number(name, getattr(self, name), 0))
-        for name in ("n_steps", "n_epochs", *(() if self.batch_size is None else ("batch_size",))):
-            setattr(self, name, as_count(name, getattr(self, name)))
-        for name in ("rollout_workers", "max_staleness"):
-            setattr(self, name, as_count(name, getattr(self, name), 0))
-        check_flag("normalize_advantage", self.normalize_advantage)
-        self.warm_start, self.unit_credit = WarmStart.parse(self.warm_start), UnitCredit.parse(self.unit_credit)
+    def _build(self) -> None:
         self.rollout_buffer_class = self.rollout_buffer_class or CompactRolloutBuffer
         if not issubclass(self.rollout_buffer_class, CompactRolloutBuffer):
             raise InputError("rollout_buffer_class must be CompactRolloutBuffer or a subclass of it.")
@@ -54,8 +65,8 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
         for name, users in _USERS_OF.items():
             if bool(self.policy_kwargs.get(name)) != (name in self.policy_parts):
                 raise InputError(f"{name} is needed by {users}, and taken by no other algorithm.")
-        super()._setup_model()
-        self.rollout_buffer.discount_ticks = self.discount_per == "tick"
+        check_buffer_kwargs("rollout_buffer_kwargs", self.rollout_buffer_kwargs, self.rollout_buffer_class)
+        super()._build()
 
     def _adopt(self, env: VecEnv) -> None:
         super()._adopt(env)
@@ -139,11 +150,14 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
         """Step the env until its seats have made `n_rollout_steps` decisions each, on average."""
         self.rollout_buffer = rollout_buffer
         if not use_masking:
-            self._mask_source = "none"
+            self._mask_source = self.policy.mask_source = NOWHERE
         self.policy.set_training_mode(False)
         self._update_env(env, self.num_timesteps)
         self._rollout_is_cloned = self.is_cloning
+        self._rollout_progress = self._current_progress_remaining
+        self._cloned_before_rollout = self.cloned_steps
         rollout_buffer.reset()
+        rollout_buffer.discount_ticks = self.discount_per == "tick"
         rollout_buffer.gamma, rollout_buffer.gae_lambda = self._scheduled(self.gamma), self._scheduled(self.gae_lambda)
         callback.update_locals(locals())
         callback.on_rollout_start()
@@ -184,4 +198,4 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
         return self.policy.actor_critic(batch).distribution.log_prob(batch.per_cell["action"], per_cell=True)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_states"]
+        return [*super()._excluded_save_params(), "_states", "_cloned_before_rollout"]

@@ -60,12 +60,13 @@ class CompactReplayBuffer(ReplayBuffer):
         device: th.device | str = "auto",
         n_envs: int = 1,
         optimize_memory_usage: bool = False,
+        handle_timeout_termination: bool = True,
     ) -> None:
         # The parents' constructors would allocate each observation twice.
         self.buffer_size, self.device = max(buffer_size, 4 * n_envs), get_device(device)
         self.observation_space, self.action_space = observation_space, action_space
         self._n_actions = int(action_space.n)
-        self.handle_timeout_termination = True
+        self.handle_timeout_termination = handle_timeout_termination
         self._allocate({})  # observations are sized by the first to come
         self._ledger = np.zeros(self.buffer_size, _LEDGER)
         self._n_added = 0
@@ -141,6 +142,8 @@ class CompactReplayBuffer(ReplayBuffer):
 
     def cut_short(self, seats: np.ndarray, last: Observation) -> None:
         """The seats' episodes timed out. Where it was not a seat's turn there is no target, so the decision is lost."""
+        if not self.handle_timeout_termination:
+            return
         can_act = has_decision(last["mask"])
         self._keep(seats[can_act], {name: values[can_act] for name, values in last.items()}, 0)
         self._open[seats] = NONE

@@ -9,8 +9,8 @@ from torch.nn.functional import mse_loss
 from sb3_ext.algorithms.base import Losses
 from sb3_ext.algorithms.buffers import Samples, in_order, shuffled_batches
 from sb3_ext.algorithms.mppo import MPPO
+from sb3_ext.algorithms.settings import MOST_EPOCHS, count, optional
 from sb3_ext.distributions import MaskedDistribution
-from sb3_ext.errors import as_count
 from sb3_ext.packing import TARGET, Packed
 from sb3_ext.policies.actor_critic import Critic
 
@@ -19,14 +19,12 @@ class TwoNetworkPPO(MPPO):
     """Each of the three phases has its own optimiser."""
 
     policy_parts: ClassVar[Mapping[str, Any]] = {"separate_critic": True}
+    checks: ClassVar = {**MPPO.checks, "n_value_epochs": count(1, MOST_EPOCHS), "value_batch_size": optional(count())}
     n_value_epochs: int
     value_batch_size: int | None
 
-    def _setup_model(self) -> None:
-        self.n_value_epochs = as_count("n_value_epochs", self.n_value_epochs)
-        if self.value_batch_size is not None:
-            self.value_batch_size = as_count("value_batch_size", self.value_batch_size)
-        super()._setup_model()
+    def _build(self) -> None:
+        super()._build()
         self.value_optimizer = self.policy.new_optimizer(self.critic, self.lr_schedule(1))
         self.auxiliary_optimizer = self.policy.new_optimizer(self.policy.actor_critic, self.lr_schedule(1))
 

@@ -14,8 +14,8 @@ from gymnasium.utils.env_checker import data_equivalence
 from sb3_ext.errors import InputError
 from sb3_ext.games.game import Game
 from sb3_ext.layout import sample_legal
-from sb3_ext.spaces import action_layout, mask_shape
-from sb3_ext.wrappers import as_flat_mask, find_mask, masked_space
+from sb3_ext.spaces import action_layout, check_observation_space, is_one_mask, joined_mask, mask_shape
+from sb3_ext.wrappers import find_mask, masked_space
 
 _STEPS_COMPARED = 200
 
@@ -39,7 +39,7 @@ class Report:
 
 
 def _legal_action(space: spaces.Space, mask: Any, rng: np.random.Generator) -> Any:
-    mask = np.ones(mask_shape(space), bool) if mask is None else as_flat_mask(mask).astype(bool)
+    mask = np.ones(mask_shape(space), bool) if mask is None else joined_mask(mask, space).astype(bool)
     action = sample_legal(action_layout(space), mask.reshape(mask_shape(space)), rng)
     return action.reshape(space.shape or ()).astype(space.dtype)[()]
 
@@ -106,9 +106,9 @@ def _outside(name: str, value: Any, space: spaces.Space) -> str | None:
 
 
 def _mask_fault(view: _View, space: spaces.Space) -> tuple[str, str] | None:
-    mask, shape = as_flat_mask(view.mask), mask_shape(space)
-    if mask.shape not in (shape, (np.prod(shape),)):
-        return "mask shape", f"The mask has shape {mask.shape}, but {space} needs {shape}."
+    mask = joined_mask(view.mask, space)
+    if not is_one_mask(mask.shape, space):
+        return "mask shape", f"The mask has shape {mask.shape}, but {space} needs {mask_shape(space)}."
     if mask.dtype.kind not in "biuf" or (mask.dtype != bool and not np.isin(mask, (0, 1)).all()):
         values = np.unique(mask.astype(str))[:4].tolist()
         return "mask type", f"The mask holds {', '.join(values)}. It must be True, or 1, where legal, and False, or 0."
@@ -143,9 +143,10 @@ def check_env(env: Any, steps: int = 2000) -> Report:
     report, has_masks = Report(), False
     try:
         action_layout(action_space)
-        for name, space in masked_space(observation_space, action_space).items():
-            if isinstance(space, spaces.Dict | spaces.Tuple | spaces.Sequence | spaces.Text | spaces.Graph):
-                report.problems["observation space"] = f"No policy reads {name}, a {space}. Flatten it with a wrapper."
+        try:
+            check_observation_space(masked_space(observation_space, action_space))
+        except InputError as error:
+            report.problems["observation space"] = str(error)
         for report.steps, view in enumerate(itertools.islice(walk(env, 0), steps), start=1):
             faults = {"observation": _outside("The observation", view.observation, observation_space)}
             faults["reward"] = None if np.isfinite(view.rewards).all() else f"A reward is {view.rewards}."

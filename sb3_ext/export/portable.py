@@ -2,18 +2,35 @@
 
 import copy
 import math
+import warnings
 
 import numpy as np
 import torch as th
+from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
+from sb3_ext.distributions import without_nans
 from sb3_ext.errors import InputError
 from sb3_ext.packing import STATE, Packed
-from sb3_ext.policies.base import entries_of
 from sb3_ext.policies.planning import Planner
 from sb3_ext.policies.quantile import QuantileNetwork, best_legal
-from sb3_ext.spaces import mask_shape
+from sb3_ext.sight import warn_left_out
+from sb3_ext.spaces import entries_of, mask_shape
+
+
+def _warn_of_other_inputs(model: MaskedAlgorithm) -> None:
+    """Where they may not be the env's raw observations."""
+    warn_left_out(model.env_wrappers, "The export, which holds no Python code,")
+    if model.preprocessing.transposed is not None or model.env_id is not None:
+        return
+    for name, space in entries_of(model.observation_space).items():
+        if is_image_space(space):
+            warnings.warn(
+                f"The export takes {name} as {list(space.shape or ())}. This checkpoint does not say whether SB3 "
+                "transposed the env's image: to export the env's layout, load it with its env and save it again.",
+                stacklevel=1,
+            )
 
 
 class Portable(nn.Module):
@@ -34,6 +51,9 @@ class Portable(nn.Module):
             for name, space in entries_of(model.observation_space).items()
         }
         self.examples["mask"] = np.ones(mask_shape(model.action_space), bool)
+        for name in self.preprocessing.transposed or ():
+            self.examples[name] = np.moveaxis(self.examples[name], 0, -1)
+        _warn_of_other_inputs(model)
         self.history_shape: tuple[int, ...] = (0,)
         if (n_frames := self.preprocessing.n_frames) > 1:
             *board, width = self.examples["obs"].shape
@@ -68,7 +88,7 @@ class Portable(nn.Module):
 
     def _decide(self, batch: Packed) -> tuple[th.Tensor, th.Tensor, th.Tensor | None]:
         if isinstance(self.actor, QuantileNetwork):
-            quantiles = self.actor(batch)
+            quantiles = without_nans(self.actor(batch))
             best = best_legal(quantiles, batch.per_cell["mask"])[:, None]
             return best, quantiles.mean(dim=1).gather(1, best)[:, 0], None
         distribution, values, states = self.actor(batch)
@@ -85,6 +105,10 @@ class Portable(nn.Module):
             history = state[:, :n_history].reshape(-1, *self.history_shape).to(entries["obs"].dtype)
             entries["obs"] = th.cat([entries["obs"], history], dim=-1)
             remembered.append(entries["obs"][..., : self.history_shape[-1]].flatten(1).float())
+            if self.preprocessing.oldest_first:
+                entries["obs"] = th.cat(entries["obs"].chunk(self.preprocessing.n_frames, dim=-1)[::-1], dim=-1)
+        for name in self.preprocessing.transposed or ():
+            entries[name] = entries[name].permute(0, 3, 1, 2)
         if self.actor.state_shape is not None:
             entries[STATE] = state[:, n_history:].reshape(-1, *self.actor.state_shape)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import InputError, as_count, check_keys
+from sb3_ext.errors import InputError, as_count, check_flag, check_keys
 from sb3_ext.networks.network import Input, Network, as_float, byte_scale
 from sb3_ext.networks.resnet import ResidualBlocks
 from sb3_ext.packing import Packed
@@ -67,25 +67,43 @@ class DenseModel(LatentModel):
 
 
 class ResidualTower(Network):
-    """Residual blocks over a board "obs" [H, W, C], with any "globals" [G] added to every cell, for flat actions."""
+    """Residual blocks over a board "obs" [H, W, C], with any "globals" [G] added to every cell, for flat actions.
+
+    :param channels_first: the board is an image [C, H, W], as SB3 hands them over. `MuZero` sets this.
+    """
 
     plane_scale: th.Tensor
+    channels_first = False
 
-    def __init__(self, inputs: Mapping[str, Input], grid: tuple[int, ...], channels: int = 16, blocks: int = 1) -> None:
+    def __init__(
+        self,
+        inputs: Mapping[str, Input],
+        grid: tuple[int, ...],
+        channels: int = 16,
+        blocks: int = 1,
+        channels_first: bool = False,
+    ) -> None:
         super().__init__()
         if len(shape := inputs["obs"].shape if "obs" in inputs else ()) != 3:
             raise InputError(f"ResNetPolicy needs a board 'obs' [H, W, C]; got {shape}. MlpPolicy takes any space.")
         check_keys("observation entry", inputs, ("obs", "globals"))
-        self.channels, self.blocks = as_count("channels", channels), as_count("blocks", blocks)
+        self.channels = as_count("channels", channels)
+        self.blocks = as_count("blocks", blocks)
+        self.channels_first = check_flag("channels_first", channels_first)
+        scale = byte_scale(inputs["obs"])
+        if channels_first:
+            shape = (*shape[1:], shape[0])
+            scale = scale.min().repeat(shape[2])
         self.state_shape = (self.channels, *shape[:2])
-        self.register_buffer("plane_scale", byte_scale(inputs["obs"]))
+        self.register_buffer("plane_scale", scale)
         self.stem = nn.Conv2d(shape[2], self.channels, 3, padding=1)
         self.body = ResidualBlocks(self.channels, self.blocks)
         self.from_globals = nn.Linear(inputs["globals"].shape[0], self.channels) if "globals" in inputs else None
 
     def planes(self, batch: Packed) -> th.Tensor:
         """[B, *state_shape]"""
-        planes = self.stem(as_float(batch.per_row["obs"], self.plane_scale).permute(0, 3, 1, 2))
+        board = batch.per_row["obs"].permute(0, 2, 3, 1) if self.channels_first else batch.per_row["obs"]
+        planes = self.stem(as_float(board, self.plane_scale).permute(0, 3, 1, 2))
         if self.from_globals is not None:
             planes = planes + self.from_globals(batch.per_row["globals"].float())[..., None, None]
         return self.body(planes)

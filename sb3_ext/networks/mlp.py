@@ -13,10 +13,12 @@ from sb3_ext.packing import Packed
 
 class _Flatten(nn.Module):
     scale: th.Tensor
+    lowest: tuple[int, ...] = ()
 
     def __init__(self, entry: Input) -> None:
         super().__init__()
         self.n_classes = entry.n_classes
+        self.lowest = entry.lowest
         self.width = sum(entry.n_classes) or math.prod(entry.shape)
         self.register_buffer("scale", byte_scale(entry))
 
@@ -24,9 +26,28 @@ class _Flatten(nn.Module):
         if not self.n_classes:
             return as_float(values, self.scale).reshape(values.shape[0], -1)
         columns = values.long().reshape(values.shape[0], -1).unbind(dim=1)
-        return th.cat(
-            [nn.functional.one_hot(x, n) for x, n in zip(columns, self.n_classes, strict=True)], dim=1
-        ).float()
+        if self.lowest:
+            columns = tuple(x - lowest for x, lowest in zip(columns, self.lowest, strict=True))
+        one_hots = [nn.functional.one_hot(x, n) for x, n in zip(columns, self.n_classes, strict=True)]
+        return th.cat(one_hots, dim=1).float()
+
+
+class Towers(nn.Module):
+    """An `MlpNetwork`'s two towers, under the names of SB3's `MlpExtractor`."""
+
+    def __init__(self, policy_net: nn.Module, value_net: nn.Module) -> None:
+        super().__init__()
+        self.policy_net = policy_net
+        self.value_net = value_net
+
+    def forward_actor(self, features: th.Tensor) -> th.Tensor:
+        return self.policy_net(features)
+
+    def forward_critic(self, features: th.Tensor) -> th.Tensor:
+        return self.value_net(features)
+
+    def forward(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        return self.forward_actor(features), self.forward_critic(features)
 
 
 class MlpNetwork(Network):
@@ -38,10 +59,14 @@ class MlpNetwork(Network):
         self,
         inputs: Mapping[str, Input],
         grid: tuple[int, ...],
-        net_arch: Sequence[int] | Mapping[str, Sequence[int]] = (64, 64),
+        net_arch: Sequence[int] | Mapping[str, Sequence[int]] | None = (64, 64),
         activation_fn: type[nn.Module] = nn.Tanh,
     ) -> None:
         super().__init__()
+        if net_arch is None:
+            net_arch = (64, 64)
+        elif isinstance(net_arch, list) and len(net_arch) == 1 and isinstance(net_arch[0], Mapping):
+            net_arch = net_arch[0]  # SB3's older spelling
         towers = net_arch if isinstance(net_arch, Mapping) else {"pi": net_arch, "vf": net_arch}
         check_keys("net_arch key", towers, ("pi", "vf"))
         self.names = sorted(inputs)
@@ -61,9 +86,13 @@ class MlpNetwork(Network):
                 self.cell_codes = nn.Embedding(self.cell_codes.num_embeddings, 2 * self.cell_features)
         self.critic, self.board_features = None, self.cell_features
 
-    def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
+    def flattened(self, batch: Packed) -> th.Tensor:
+        """[B, F]"""
         parts = [flatten(batch.per_row[name]) for name, flatten in zip(self.names, self.flatteners, strict=True)]
-        flat = parts[0] if len(parts) == 1 else th.cat(parts, dim=1)
+        return parts[0] if len(parts) == 1 else th.cat(parts, dim=1)
+
+    def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
+        flat = self.flattened(batch)
         cells = shared = self.actor(flat)
         if self.cell_codes is not None:
             gains, offsets = self.cell_codes(batch.per_cell["cell"]).chunk(2, dim=1)

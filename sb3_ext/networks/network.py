@@ -20,6 +20,7 @@ class Input:
     shape: tuple[int, ...]
     byte_limits: np.ndarray | None = None  # for bytes, the highest value along the last axis
     n_classes: tuple[int, ...] = ()  # for discrete values, how many each has
+    lowest: tuple[int, ...] = ()  # for discrete values of which some can be negative, what the first class stands for
 
 
 class Network(nn.Module):

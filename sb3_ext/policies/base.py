@@ -1,5 +1,6 @@
 """What our SB3 policies share: building a network from the spaces, and a masked `predict`."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,29 +10,26 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, maybe_transpose
 
 from sb3_ext.errors import InputError, check_choice, check_keys, keywords_of
+from sb3_ext.mask_sources import ENTRY, METHOD, NOWHERE
 from sb3_ext.networks.network import Input, Network
 from sb3_ext.packing import Packed
 from sb3_ext.policies.actor import Actor
 from sb3_ext.preprocessing import Observation
-from sb3_ext.spaces import as_mask, has_mask, mask_shape
+from sb3_ext.spaces import as_flags, as_mask, check_observation_space, entries_of, has_mask, mask_shape
 
 _ACTIVATIONS = ("ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Tanh")
 _OPTIMIZERS = ("Adam", "AdamW", "RMSprop", "SGD")
 
 
-def entries_of(space: spaces.Space) -> dict[str, spaces.Space]:
-    return dict(space.spaces) if isinstance(space, spaces.Dict) else {"obs": space}
-
-
-def _describe(name: str, space: spaces.Space) -> Input:
+def _describe(space: spaces.Space) -> Input:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        classes = space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        return Input(space.shape or (), n_classes=tuple(np.ravel(classes).tolist()))
+        lowest = np.minimum(space.start, 0).ravel()
+        stops = np.ravel(space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec))
+        n_classes = tuple((stops - lowest).tolist())
+        return Input(space.shape or (), n_classes=n_classes, lowest=tuple(lowest.tolist()) if lowest.any() else ())
     if isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.shape:
         return Input(space.shape, byte_limits=space.high.reshape(-1, space.shape[-1]).max(axis=0))
-    if isinstance(space, spaces.Box | spaces.MultiBinary):
-        return Input(space.shape)
-    raise InputError(f"Observation {name!r} must be Box, Discrete, MultiDiscrete or MultiBinary, not {space}.")
+    return Input(space.shape or ())
 
 
 def with_mask(observation: Any, action_space: spaces.Space, action_masks: Any = None) -> Observation:
@@ -41,9 +39,11 @@ def with_mask(observation: Any, action_space: spaces.Space, action_masks: Any = 
     n_rows = len(next(iter(batch.values())))
     if action_masks is not None:
         mask = as_mask(action_masks.cpu() if isinstance(action_masks, th.Tensor) else action_masks, action_space)
+        if len(mask) not in (1, n_rows):
+            raise InputError(f"There are {len(mask)} masks for {n_rows} observations.")
         batch["mask"] = np.repeat(mask, n_rows, axis=0) if len(mask) == 1 else mask
     elif "mask" in batch:
-        batch["mask"] = batch["mask"].astype(bool, copy=False)
+        batch["mask"] = as_flags(batch["mask"])
     else:
         batch["mask"] = np.ones((n_rows, *mask_shape(action_space)), bool)
     return batch
@@ -53,6 +53,8 @@ class NetworkPolicy(BasePolicy):
     """Comes before one of sb3-contrib's policies, of which only the interface is wanted."""
 
     network_class: ClassVar[type[Network]] = Network
+    #: Where its masks came from in training. The algorithm sets this.
+    mask_source = NOWHERE
 
     def _setup(
         self,
@@ -75,6 +77,7 @@ class NetworkPolicy(BasePolicy):
         BasePolicy.__init__(
             self, observation_space, action_space, optimizer_class=optimizer_class, optimizer_kwargs=optimizer_kwargs
         )
+        self.mask_source = network_kwargs.pop("mask_source", NOWHERE)  # of a policy that was saved by itself
         settings = keywords_of(self.network_class, type(self)) - {"inputs", "grid", "lr_schedule"}
         check_keys("policy_kwargs setting", network_kwargs, settings - {"observation_space", "action_space"})
         if isinstance(activation := network_kwargs.get("activation_fn"), str):
@@ -83,10 +86,15 @@ class NetworkPolicy(BasePolicy):
         self.network_kwargs = network_kwargs
 
     def _new_network(self) -> Network:
-        entries, expected = entries_of(self.observation_space), mask_shape(self.action_space)
+        check_observation_space(self.observation_space)
+        entries = entries_of(self.observation_space)
+        expected = mask_shape(self.action_space)
         if "mask" in entries and (shape := entries.pop("mask").shape) != expected:
-            raise InputError(f"The observation's mask has shape {shape}, but {self.action_space} needs {expected}.")
-        inputs = {name: _describe(name, space) for name, space in entries.items()}
+            raise InputError(
+                f"The observation's mask has shape {shape}, but {self.action_space} needs {expected}. "
+                "If that entry is not the action mask, rename it. Stack frames with frame_stack, which leaves it alone."
+            )
+        inputs = {name: _describe(space) for name, space in entries.items()}
         return self.network_class(inputs, expected[:-1], **self.network_kwargs)
 
     def new_optimizer(self, module: th.nn.Module, learning_rate: float) -> th.optim.Optimizer:
@@ -98,7 +106,7 @@ class NetworkPolicy(BasePolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in keywords_of(type(self)) if hasattr(self, name)}
-        return own | self.network_kwargs | {"lr_schedule": self._dummy_schedule}
+        return own | self.network_kwargs | {"lr_schedule": self._dummy_schedule, "mask_source": self.mask_source}
 
     def _pack(self, obs: Any, action_masks: Any = None) -> Packed:
         return obs if isinstance(obs, Packed) else self.actor.pack(with_mask(obs, self.action_space, action_masks))
@@ -133,16 +141,29 @@ class NetworkPolicy(BasePolicy):
             state = tuple(states.swapaxes(0, 1)[:, None])
         return (actions if is_batch else actions.squeeze(axis=0)), state
 
+    def _mask_elsewhere(self, observation: dict[str, Any]) -> Any:
+        """For a caller that has passed none."""
+        if has_mask(self.observation_space):
+            raise InputError(
+                "This policy was trained with a mask, and got none. Wrap the env in sb3_ext.MaskInObservation, "
+                "or pass action_masks."
+            )
+        if self.mask_source == METHOD:
+            warnings.warn(
+                "This policy was trained with its env's action masks, and got none, so it may play illegal actions. "
+                "Pass action_masks to predict; in place of SB3's evaluate_policy and EvalCallback, use sb3-contrib's "
+                "maskable ones. Or train and play under sb3_ext.MaskInObservation.",
+                stacklevel=1,
+            )
+        return observation.get("action_mask") if self.mask_source == ENTRY else None
+
     def as_batch(self, observation: Any, action_masks: Any = None) -> tuple[Observation, bool]:
         """As `obs_to_tensor`, without its copies, and for a board of any size where the network takes one."""
         if isinstance(observation, tuple):
             raise InputError("predict() takes an observation, not the (obs, info) pair that `env.reset()` returns.")
         given = observation if isinstance(observation, dict) else {"obs": observation}
-        if "mask" not in given and action_masks is None and has_mask(self.observation_space):
-            raise InputError(
-                "This policy was trained with a mask, and got none. Wrap the env in sb3_ext.MaskInObservation, "
-                "or pass action_masks."
-            )
+        if "mask" not in given and action_masks is None:
+            action_masks = self._mask_elsewhere(given)
         shapes = {"mask": mask_shape(self.action_space)} if "mask" in given else {}
         batch, is_batch = {name: np.asarray(given[name]) for name in shapes}, False
         for name, space in entries_of(self.observation_space).items():

@@ -8,8 +8,10 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
+from sb3_ext.distributions import without_nans
 from sb3_ext.errors import as_count, as_number
 from sb3_ext.layout import ActionLayout
+from sb3_ext.networks.budget import WeightBudget
 from sb3_ext.networks.latent import DenseModel, LatentModel, ResidualModel, ResidualTower
 from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.network import Network
@@ -18,6 +20,8 @@ from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.search.search import Estimate, Found, Search
 from sb3_ext.spaces import action_layout
+
+_MOST_BINS = 10_000
 
 
 def _squash(values: th.Tensor) -> th.Tensor:
@@ -66,7 +70,8 @@ class Planner(Actor):
     @th.no_grad()
     def plan(self, batch: Packed, explores: bool) -> Found:
         """For a batch in which every row has a legal action."""
-        root, legal = self._estimate(self.represent(batch)), batch.per_cell["mask"].cpu().numpy()
+        root = self._estimate(without_nans(self.represent(batch)))
+        legal = batch.per_cell["mask"].cpu().numpy()
         return self.search(root, legal, self._imagine, self.discount, explores)
 
     def choose(self, batch: Packed, deterministic: bool) -> tuple[th.Tensor, None]:
@@ -101,14 +106,18 @@ class PlanningPolicy(NetworkPolicy):
         if network_class is MlpNetwork:
             network_kwargs = {"net_arch": [128], "activation_fn": nn.ReLU, **network_kwargs}
         self._setup(observation_space, action_space, optimizer_class, optimizer_kwargs, network_kwargs)
-        self.latent_size, self.hidden_size = as_count("latent_size", latent_size), as_count("hidden_size", hidden_size)
-        self.n_bins, self.value_limit = as_count("n_bins", n_bins, 3), as_number("value_limit", value_limit, 1e-3)
-        network, layout = self._new_network(), action_layout(action_space)
-        model = (
-            ResidualModel(network, layout.n_options, self.n_bins, self.hidden_size)
-            if isinstance(network, ResidualTower)
-            else DenseModel(network, layout.n_options, self.n_bins, self.latent_size, self.hidden_size)
-        )
+        self.latent_size = as_count("latent_size", latent_size)
+        self.hidden_size = as_count("hidden_size", hidden_size)
+        self.n_bins = as_count("n_bins", n_bins, 3, _MOST_BINS)
+        self.value_limit = as_number("value_limit", value_limit, 1e-3)
+        layout = action_layout(action_space)
+        model: LatentModel
+        with WeightBudget():
+            network = self._new_network()
+            if isinstance(network, ResidualTower):
+                model = ResidualModel(network, layout.n_options, self.n_bins, self.hidden_size)
+            else:
+                model = DenseModel(network, layout.n_options, self.n_bins, self.latent_size, self.hidden_size)
         self.planner = Planner(network, layout, model, Support(self.n_bins, self.value_limit))
         self.optimizer = self.new_optimizer(self.planner, lr_schedule(1))
         if saved_search is not None:

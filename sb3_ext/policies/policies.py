@@ -1,7 +1,8 @@
 """`ActorCritic` behind sb3-contrib's policy interface, and one named policy for each network."""
 
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
@@ -9,19 +10,20 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 
 from sb3_ext.distributions import MaskedDistribution
-from sb3_ext.errors import as_count, check_flag
+from sb3_ext.errors import InputError, as_count, check_flag
 from sb3_ext.networks.attention import AttentionNetwork
+from sb3_ext.networks.budget import WeightBudget
 from sb3_ext.networks.flat_cnn import FlatCnn
 from sb3_ext.networks.gridnet import GridNet, LinearActorNet, LinearCriticNet
 from sb3_ext.networks.influence import InfluenceNetwork
-from sb3_ext.networks.mlp import MlpNetwork
+from sb3_ext.networks.mlp import MlpNetwork, Towers
 from sb3_ext.networks.resnet import ResNet
 from sb3_ext.networks.unet import UNet
 from sb3_ext.networks.window import WindowNetwork
 from sb3_ext.packing import Packed
 from sb3_ext.policies.actor_critic import ActorCritic, Critic, Heads
 from sb3_ext.policies.base import NetworkPolicy, with_mask
-from sb3_ext.spaces import action_layout
+from sb3_ext.spaces import action_layout, mask_shape
 
 
 class MaskedPolicy(NetworkPolicy, MaskableActorCriticPolicy):
@@ -44,21 +46,36 @@ class MaskedPolicy(NetworkPolicy, MaskableActorCriticPolicy):
         **network_kwargs: Any,
     ) -> None:
         self._setup(observation_space, action_space, optimizer_class, optimizer_kwargs, network_kwargs)
-        self.ortho_init, self.separate_critic = check_flag("ortho_init", ortho_init), separate_critic
+        self.ortho_init = check_flag("ortho_init", ortho_init)
+        self.separate_critic = separate_critic
         self.lstm_hidden_size = as_count("lstm_hidden_size", lstm_hidden_size, 0)
-        network, layout = self._new_network(), action_layout(action_space)
-        if separate_critic:
+        with WeightBudget():
+            self._build_networks()
+        self.optimizer = self.new_optimizer(self.actor_critic, lr_schedule(1))
+
+    def _build_networks(self) -> None:
+        layout = action_layout(self.action_space)
+        network = self._new_network()
+        if self.separate_critic:
             network.use_one_tower("pi")  # so that its own value head shapes the features that the actor reads
-        self.actor_critic, self.critic = ActorCritic(network, layout, ortho_init, self.lstm_hidden_size), None
-        if separate_critic:
+        self.actor_critic = ActorCritic(network, layout, self.ortho_init, self.lstm_hidden_size)
+        self.critic = None
+        if self.separate_critic:
             network = self._new_network()
             network.use_one_tower("vf")
-            self.critic = Critic(network, layout, ortho_init)
-        self.optimizer = self.new_optimizer(self.actor_critic, lr_schedule(1))
+            self.critic = Critic(network, layout, self.ortho_init)
 
     @property
     def actor(self) -> ActorCritic:
         return self.actor_critic
+
+    @property
+    def action_net(self) -> th.nn.Module:  # type: ignore[override]
+        return self.actor_critic.action_net
+
+    @property
+    def value_net(self) -> th.nn.Linear:  # type: ignore[override]
+        return (self.critic or self.actor_critic).value_net
 
     def heads(self, batch: Packed) -> Heads:
         """With the separate critic's values, if there is one."""
@@ -100,6 +117,19 @@ class MlpPolicy(MaskedPolicy):
     """Flattens any observation; takes any action space."""
 
     network_class = MlpNetwork
+
+    def extract_features(self, obs: Any, features_extractor: Any = None) -> th.Tensor:
+        """The flattened observation [B, F], as SB3's `FlattenExtractor` gives it."""
+        everything = np.ones(mask_shape(self.action_space), bool)
+        return cast(MlpNetwork, self.actor.network).flattened(self._pack(obs, everything).to(self.device))
+
+    @property
+    def mlp_extractor(self) -> Towers:  # type: ignore[override]
+        actor = cast(MlpNetwork, self.actor.network)
+        critic = cast(MlpNetwork, self.critic.network).actor if self.critic else actor.critic
+        if self.lstm_hidden_size or actor.cell_codes is not None or critic is None:
+            raise InputError("With an LSTM or a grid of actions, the heads do not read the two towers directly.")
+        return Towers(actor.actor, critic)
 
 
 class WindowPolicy(MaskedPolicy):

@@ -8,14 +8,18 @@ from gymnasium import spaces
 from sb3_contrib.qrdqn.policies import QRDQNPolicy
 from stable_baselines3.common.type_aliases import Schedule
 
+from sb3_ext.distributions import without_nans
 from sb3_ext.errors import as_count
 from sb3_ext.layout import ActionLayout
+from sb3_ext.networks.budget import WeightBudget
 from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.network import Network
 from sb3_ext.packing import Packed
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.spaces import action_layout
+
+_MOST_QUANTILES = 10_000
 
 
 def best_legal(quantiles: th.Tensor, mask: th.Tensor) -> th.Tensor:
@@ -36,7 +40,7 @@ class QuantileNetwork(Actor):
 
     def choose(self, batch: Packed, deterministic: bool) -> tuple[th.Tensor, None]:
         """Always greedy: exploring is the algorithm's business."""
-        quantiles = self(batch)
+        quantiles = without_nans(self(batch))
         return best_legal(quantiles, batch.per_cell["mask"].to(quantiles.device))[:, None], None
 
 
@@ -61,8 +65,9 @@ class QuantilePolicy(NetworkPolicy, QRDQNPolicy):
         if network_class is MlpNetwork:
             network_kwargs.setdefault("activation_fn", th.nn.ReLU)  # as in sb3-contrib
         self._setup(observation_space, action_space, optimizer_class, optimizer_kwargs, network_kwargs)
-        self.n_quantiles = as_count("n_quantiles", n_quantiles)
-        self.quantile_net = QuantileNetwork(self._new_network(), action_layout(action_space), self.n_quantiles)
+        self.n_quantiles = as_count("n_quantiles", n_quantiles, 1, _MOST_QUANTILES)
+        with WeightBudget():
+            self.quantile_net = QuantileNetwork(self._new_network(), action_layout(action_space), self.n_quantiles)
         self.quantile_net_target = copy.deepcopy(self.quantile_net).eval().requires_grad_(False)
         self.optimizer = self.new_optimizer(self.quantile_net, lr_schedule(1))
 

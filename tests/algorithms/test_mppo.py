@@ -151,8 +151,8 @@ def test_schedules_reach_the_optimizer_the_buffer_and_the_env():
         "learning_rate": "lin_1e-3",
     }
     model = MPPO("MlpPolicy", env, n_steps=8, **settings).learn(64, Watch())
-    assert seen[2] == pytest.approx((0.7, 0.5, 4, 5e-4))
-    assert model.logger.name_to_value["train/ent_coef"] == 0
+    assert seen[2] == pytest.approx((0.7, 0.5, 4, 7.5e-4))  # the rate is that of the update before
+    assert model.logger.name_to_value["train/ent_coef"] == 0.25
 
 
 def test_a_warm_start_clones_policy_and_value_once():

@@ -10,6 +10,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.save_util import save_to_pkl
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, TrainFreq
 from stable_baselines3.common.vec_env import VecEnv
@@ -19,7 +20,9 @@ from sb3_ext.algorithms.muzero.loss import unrolled_losses
 from sb3_ext.algorithms.muzero.remote import RemoteBuffer, reanalysed
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
 from sb3_ext.algorithms.rollout_workers import RolloutWorkers
-from sb3_ext.errors import InputError, as_count, as_mapping, as_number, check_flag, keywords_of
+from sb3_ext.algorithms.settings import MOST_STEPS_AHEAD, count, number, optional, schedule
+from sb3_ext.capacity import check_memory
+from sb3_ext.errors import InputError, as_mapping, check_flag, keywords_of
 from sb3_ext.layout import has_decision
 from sb3_ext.networks.latent import ResidualTower
 from sb3_ext.networks.resnet import ResNet
@@ -28,8 +31,15 @@ from sb3_ext.policies.planning import PlanningPolicy
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.preprocessing import Observation
 from sb3_ext.search.search import Search
+from sb3_ext.spaces import entries_of
 
 _LOWEST_ERROR = 1e-3  # so that every position keeps a priority
+_MOST_REANALYSING = 1000
+
+
+def _is_channels_first(board: spaces.Box, env: VecEnv) -> bool:
+    """SB3 hands over any image that way. A `Game`'s boards stay as they are."""
+    return is_image_space(board) and not env.has_attr("bind_learner")
 
 
 class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc]
@@ -46,8 +56,18 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
     """
 
     algo_name = "muzero"
-    schedules: ClassVar = {**MaskedOffPolicyAlgorithm.schedules, "reanalyse_ratio": np.inf}
-    counts: ClassVar = {**MaskedOffPolicyAlgorithm.counts, "n_steps": 0, "unroll_steps": 1, "rollout_workers": 0}
+    checks: ClassVar = {
+        **MaskedOffPolicyAlgorithm.checks,
+        "n_steps": count(0, MOST_STEPS_AHEAD),
+        "unroll_steps": count(1, MOST_STEPS_AHEAD),
+        "reanalyse_ratio": schedule(_MOST_REANALYSING),
+        "priority_alpha": number(1),
+        "priority_beta": number(1),
+        "vf_coef": number(),
+        "alternating": optional(check_flag),
+        "rollout_workers": count(0),
+    }
+    schedules: ClassVar = (*MaskedOffPolicyAlgorithm.schedules, "reanalyse_ratio")
     buffer_class = HistoryBuffer
     discount_per = "decision"  # one step of the model
     max_staleness = math.inf  # old moves are what a replay buffer is for
@@ -108,6 +128,11 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
             seed=seed,
             sde_support=False,
         )
+        if policy_kwargs.get("network_class") is ResidualTower and self.env is not None:
+            board = entries_of(self.observation_space).get("obs")
+            # Only a new model is told so: one that is loaded keeps the settings that it was saved with.
+            if isinstance(board, spaces.Box) and _is_channels_first(board, self.env):
+                self.policy_kwargs.setdefault("channels_first", True)
         self.unroll_steps, self.search, self.reanalyse_ratio = unroll_steps, search, reanalyse_ratio
         self.priority_alpha, self.priority_beta, self.vf_coef = priority_alpha, priority_beta, vf_coef
         self.max_grad_norm, self.alternating, self.rollout_workers = max_grad_norm, alternating, rollout_workers
@@ -118,16 +143,19 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
     def setting_names(cls) -> set[str]:
         return keywords_of(MuZero, cls)
 
-    def _setup_model(self) -> None:
-        for name, high in (("priority_alpha", 1), ("priority_beta", 1), ("vf_coef", np.inf)):
-            setattr(self, name, as_number(name, getattr(self, name), 0, high))
-        if not isinstance(self.train_freq, TrainFreq):
-            as_count("train_freq", self.train_freq)
-        if self.alternating is not None:
-            check_flag("alternating", self.alternating)
-        super()._setup_model()
+    def _build(self) -> None:
+        if self.train_freq.unit.value != "step":
+            raise InputError("MuZero's train_freq counts steps, and must be a number.")
+        super()._build()
+        self._check_memory()
         self._journal: Journal = []
         self._follow_schedules()
+
+    def _check_memory(self) -> None:
+        """An update draws all its positions at once, each with a policy for every unrolled move."""
+        n_positions = self.batch_size * max(self.gradient_steps, 1)
+        n_bytes = 4 * n_positions * (self.unroll_steps + self.n_steps + 2) * (int(self.action_space.n) + 8)
+        check_memory("One update's targets", n_bytes, "batch_size, gradient_steps or unroll_steps")
 
     def _adopt(self, env: VecEnv) -> None:
         super()._adopt(env)
@@ -137,6 +165,7 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
             if self.env_id is None:
                 raise InputError("alternating needs a Game, and this env is not one.")
             env.env_method("report_moves")
+        self._follow_schedules()
 
     def _follow_schedules(self) -> None:
         planner = self.policy.planner
@@ -202,6 +231,7 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
 
     def play_share(self, callback: BaseCallback, use_masking: bool) -> Journal:
         self._update_env(self.env, self.num_timesteps)  # type: ignore[arg-type]
+        self._rollout_progress = self._current_progress_remaining
         self._follow_schedules()
         super()._play_rollout(self.env, callback, self.train_freq, None)  # type: ignore[arg-type]
         journal, self._journal = self._journal, []
@@ -222,11 +252,11 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
     # Learning
 
     def _reanalyse(self) -> None:
-        if not (count := round(self._scheduled(self.reanalyse_ratio) * self.train_freq.frequency * self.n_envs)):
+        if not (n_positions := round(self._scheduled(self.reanalyse_ratio) * self.train_freq.frequency * self.n_envs)):
             return
         if isinstance(self.replay_buffer, RemoteBuffer):
-            self.replay_buffer.reanalyse_meanwhile(self.policy.planner, count)
-        elif (chosen := self.replay_buffer.to_reanalyse(count)) is not None:
+            self.replay_buffer.reanalyse_meanwhile(self.policy.planner, n_positions)
+        elif (chosen := self.replay_buffer.to_reanalyse(n_positions)) is not None:
             self.replay_buffer.refresh(chosen[0], reanalysed(self.policy.planner, chosen[1]))
 
     def train(self, gradient_steps: int, batch_size: int) -> None:

@@ -1,0 +1,87 @@
+"""An algorithm's settings: each is checked when the model is set up, and again whenever it is assigned."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_ext.errors import as_count, as_number, check_choice, check_keys, keywords_of
+from sb3_ext.schedules import parse_schedule
+
+Check = Callable[[str, Any], Any]  # from a setting's name and value to the value that is kept
+
+MOST_EPOCHS = 10_000
+MOST_STEPS_AHEAD = 1000  # of a return, or of an unrolled model
+MOST_SAMPLES = 2**20  # in a minibatch that is drawn from a replay buffer, and such minibatches in an update
+
+
+def count(low: int = 1, high: float = math.inf) -> Check:
+    return partial(as_count, low=low, high=high)
+
+
+def number(high: float = math.inf) -> Check:
+    return partial(as_number, low=0, high=high)
+
+
+def schedule(high: float = math.inf) -> Check:
+    return partial(parse_schedule, low=0, high=high)
+
+
+def optional(check: Check) -> Check:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def one_of(*choices: str) -> Check:
+    def check(name: str, value: Any) -> Any:
+        check_choice(name, value, choices)
+        return value
+
+    return check
+
+
+def parsed_by(parse: Callable[[Any], Any]) -> Check:
+    return lambda _, value: parse(value)
+
+
+def check_buffer_kwargs(name: str, kwargs: Any, buffer_class: type) -> None:
+    """A user's subclass may take keywords that it does not name."""
+    if buffer_class.__module__.startswith("sb3_ext."):
+        passed = {"buffer_size", "observation_space", "action_space", "device", "n_envs", "gamma", "gae_lambda"}
+        check_keys(f"{name} setting", kwargs, keywords_of(buffer_class) - passed - {"optimize_memory_usage"})
+
+
+_BUILT_IN = {
+    **dict.fromkeys(
+        ("policy_kwargs", "buffer_size", "replay_buffer_class", "replay_buffer_kwargs"), "Pass it to a new model."
+    ),
+    **dict.fromkeys(("rollout_buffer_class", "rollout_buffer_kwargs"), "Pass it to a new model, or to load()."),
+    "seed": "Call set_random_seed().",
+}
+
+
+class CheckedAlgorithm(BaseAlgorithm):
+    checks: ClassVar[Mapping[str, Check]] = {}
+    _is_set_up = False
+
+    def _check_settings(self) -> None:
+        for name, check in self.checks.items():
+            setattr(self, name, check(name, getattr(self, name)))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not self._is_set_up or name not in self.checks:
+            if self._is_set_up and name in _BUILT_IN:
+                warnings.warn(
+                    f"Assigning {name} does not change a model that is built. {_BUILT_IN[name]}", stacklevel=2
+                )
+            super().__setattr__(name, value)
+            return
+        super().__setattr__(name, self.checks[name](name, value))
+        self._take_up(name)
+
+    def _take_up(self, name: str) -> None:
+        """Renew what was derived from a setting that has just been assigned. Most are simply read on each rollout."""
+        if name == "learning_rate":
+            self._setup_lr_schedule()
