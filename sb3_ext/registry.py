@@ -220,8 +220,8 @@ def load_model(path: str, **kwargs: Any) -> "MaskedAlgorithm":
 
 def load_agent(path: str, game: "Game", deterministic: bool = False, simulations: int | None = None) -> "Agent":
     """A checkpoint, or a run's folder, as a player of this game. `simulations` replaces MuZero's own number."""
-    from sb3_ext.algorithms.checkpoints import model_in
     from sb3_ext.algorithms.seating import agent_for
+    from sb3_ext.storage.checkpoints import model_in
 
     checkpoint = model_in(Path(path))
     model = load_model(str(checkpoint))

@@ -26,7 +26,7 @@ REGISTRY = {
     "Search": "sb3_ext.search.search:Search",
     "UnitCredit": "sb3_ext.algorithms.unit_credit:UnitCredit",
     "WarmStart": "sb3_ext.algorithms.warm_start:WarmStart",
-    "MaskInObservation": "sb3_ext.wrappers:MaskInObservation",
+    "WrapperRecord": "sb3_ext.sight:WrapperRecord",
     # Policies
     "AttentionPolicy": "sb3_ext.policies.policies:AttentionPolicy",
     "FlatCnnPolicy": "sb3_ext.policies.policies:FlatCnnPolicy",

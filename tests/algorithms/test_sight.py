@@ -15,6 +15,7 @@ from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.export.graphs import export_torchscript
 from sb3_ext.registry import load_agent
 from sb3_ext.sight import WrapperRecord, records_of, wrap
+from sb3_ext.storage.trust import distrusting
 from sb3_ext.wrappers import VecObsFrameStack, wrapped_with_mask
 from tests.tiny_games import Match, Nim
 
@@ -112,6 +113,12 @@ def test_a_checkpoint_that_records_no_wrappers_is_checked_against_its_recipe(tmp
     (tmp_path / "Nim-v0").mkdir()
     (tmp_path / "Nim-v0/config.yml").write_text("env_wrapper: mine.Negated")
     with pytest.warns(UserWarning, match="without the env_wrapper in"):
+        load_agent(str(tmp_path / "nim.zip"), Nim(1))
+
+
+def test_an_untrusted_checkpoint_builds_no_wrapper(tmp_path):
+    MPPO("MlpPolicy", nim_under((Rolled, {"by": 1}))).save(tmp_path / "nim.zip")
+    with distrusting(), pytest.raises(InputError, match=r"'env_wrappers' names .*:Rolled"):
         load_agent(str(tmp_path / "nim.zip"), Nim(1))
 
 
