@@ -16,6 +16,7 @@ from sb3_ext.errors import InputError
 from sb3_ext.files import atomic_write
 from sb3_ext.games.lux import LuxGame
 from sb3_ext.registry import load_agent
+from sb3_ext.sight import warn_left_out
 from sb3_ext.storage.checkpoints import read_settings
 
 _PLAYER = "sb3_ext.games.lux.player"  # what kaggle_main.py imports
@@ -48,12 +49,14 @@ def _sources(modules: Iterable[str]) -> dict[str, bytes]:
 
 
 def _contents(model: str, deterministic: bool) -> dict[str, bytes]:
-    policy_class = read_settings(model, "policy_class")["policy_class"]
+    saved = read_settings(model, "policy_class", "env_wrappers")
+    policy_class = saved["policy_class"]
     network_class = policy_class.network_class
     if not network_class.__module__.startswith("sb3_ext.") or not network_class.any_board_size:
         raise InputError(f"A submission needs one of sb3_ext's board policies; {model} has {policy_class.__name__}.")
     agent = load_agent(model, LuxGame(1), deterministic).snapshot()
-    agent = replace(agent, actor=agent.actor.cpu())
+    warn_left_out(saved["env_wrappers"], "The submission")
+    agent = replace(agent, actor=agent.actor.cpu(), lens=None)  # wrappers need gymnasium
     weights = io.BytesIO()
     th.save(agent, weights)
 
