@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
+from sb3_ext.arena_link import EnvRecipe
 from sb3_ext.errors import InputError, check_choice, check_keys, import_extra, keywords_of
 
 if TYPE_CHECKING:
@@ -60,18 +61,20 @@ class _EnvFactory:
     def arena(self, n_rows: int, env_kwargs: dict[str, Any]) -> "Arena":
         from sb3_ext.envs.arena import Arena
 
-        return Arena(self.game_class, n_rows, load_agent, **{**self.defaults, **env_kwargs})
+        arena = Arena(self.game_class, n_rows, load_agent, **{**self.defaults, **env_kwargs})
+        arena.recipe = EnvRecipe(self.env_id, env_kwargs)
+        return arena
 
     def vec_env(self, env_kwargs: dict[str, Any], render_mode: str | None, n_rows: int) -> "VecEnv":
         from sb3_ext.envs.vec_env import GameVecEnv
 
         rebuild = partial(self.vec_env, env_kwargs, render_mode)
-        return GameVecEnv(self.arena(n_rows, env_kwargs), (self.env_id, env_kwargs), render_mode, rebuild)
+        return GameVecEnv(self.arena(n_rows, env_kwargs), render_mode, rebuild)
 
     def __call__(self, render_mode: str | None = None, **env_kwargs: Any) -> gym.Env:
         from sb3_ext.envs.gym_env import GameEnv
 
-        return GameEnv(self.arena(1, env_kwargs), (self.env_id, env_kwargs), render_mode)
+        return GameEnv(self.arena(1, env_kwargs), render_mode)
 
 
 def register_game(env_id: str, game: "str | Callable[..., Game]", **defaults: Any) -> None:

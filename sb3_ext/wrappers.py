@@ -18,6 +18,7 @@ from stable_baselines3.common.vec_env import (
     unwrap_vec_normalize,
 )
 
+from sb3_ext.arena_link import arena_of
 from sb3_ext.capacity import check_memory
 from sb3_ext.errors import InputError, as_count
 from sb3_ext.preprocessing import Observation, Preprocessing, stack_frames
@@ -199,7 +200,7 @@ def with_stacked_frames(env: VecEnv, n_stack: int) -> VecEnv:
 
 def untransposed(env: VecEnv) -> VecEnv:
     """SB3 takes a board of bytes for an image, and transposes it behind the backs of our networks and opponents."""
-    if isinstance(env, VecTransposeImage) and (env.has_attr("bind_learner") or action_layout(env.action_space).is_grid):
+    if isinstance(env, VecTransposeImage) and (arena_of(env) or action_layout(env.action_space).is_grid):
         return env.venv
     return env
 

@@ -18,6 +18,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_ext.algorithms.match_log import MatchLog
 from sb3_ext.algorithms.saving import SavedAlgorithm
 from sb3_ext.algorithms.settings import CheckedAlgorithm, one_of, schedule
+from sb3_ext.arena_link import ArenaLink, arena_of
 from sb3_ext.errors import InputError, check_choice, keywords_of
 from sb3_ext.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource
 from sb3_ext.policies.agent import Agent
@@ -55,6 +56,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
 
     _lens: Lens | None = None
     _masks: MaskSource
+    _arena: ArenaLink | None = None
     #: The progress remaining at the start of the latest rollout, where it and its update read their schedules.
     _rollout_progress = 1.0
 
@@ -113,17 +115,18 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         """Seat the live policy as "self" in one of our games, with its reward weights at that point of a run."""
         if self.env is not None:
             self.preprocessing = preprocessing_of(self.env)
-        if env.has_attr("bind_learner"):
-            env.env_method("bind_learner", self.as_agent(), progress_remaining)
+        if (arena := arena_of(env)) is not None:
+            arena.bind_learner(self.as_agent(), progress_remaining)
 
     def _update_env(self, env: VecEnv, step: int) -> None:
-        if self.env_id is not None:
+        if self._arena is not None:
             self.bind(env, self._current_progress_remaining)
-            env.env_method("update_pool", step)
+            self._arena.update_pool(step)
 
     def _adopt(self, env: VecEnv) -> None:
         """Take the training env's configuration for checkpoints."""
-        self.env_id, self.env_kwargs = env.get_attr("recipe", 0)[0] if env.has_attr("bind_learner") else (None, None)
+        self._arena = arena_of(env)
+        self.env_id, self.env_kwargs = (None, None) if self._arena is None else self._arena.recipe
         found = differences(self.preprocessing, self.env_wrappers, env, preprocessing_of(env))
         if found and self.num_timesteps:
             warnings.warn(
@@ -273,6 +276,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
             "_workers",
             "_masks",
             "_lens",
+            "_arena",
             "_is_set_up",
             "_rollout_progress",
         ]

@@ -11,6 +11,7 @@ from stable_baselines3.common.utils import get_device
 
 from sb3_ext.algorithms.maths import gae, standardized
 from sb3_ext.algorithms.unit_credit import UnitLedger
+from sb3_ext.arena_link import UnitRewards
 from sb3_ext.capacity import check_memory
 from sb3_ext.layout import has_decision
 from sb3_ext.packing import STARTS, Packed
@@ -133,9 +134,9 @@ class CompactRolloutBuffer(MaskableRolloutBuffer):
         self._latest = seats[batch.rows.numpy()], batch.per_cell["cell"].numpy(), self._n_cells
         self.pos, self._n_cells = new.stop, self._n_cells + len(batch.rows)
 
-    def add_unit_rewards(self, infos: Sequence[dict], dones: np.ndarray) -> None:
-        """Credit one tick's `info["units"]` to the cells of that tick's decisions."""
-        self._units.add(infos, dones, *self._latest)
+    def add_unit_rewards(self, units: UnitRewards, dones: np.ndarray) -> None:
+        """Credit what units earned in one tick to the cells of that tick's decisions."""
+        self._units.add(units, dones, *self._latest)
         self._latest = _NO_CELLS
 
     def add_rewards(self, rewards: np.ndarray) -> None:

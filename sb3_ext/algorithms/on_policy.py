@@ -70,14 +70,16 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
 
     def _adopt(self, env: VecEnv) -> None:
         super()._adopt(env)
-        if self.env_id is None and (self.unit_credit is not None or self.is_cloning):
+        if self.unit_credit is None and not self.is_cloning:
+            return
+        if self._arena is None:
             raise InputError("unit_credit and warm_start need a Game, and this env is not one.")
         if self.unit_credit is not None:
-            env.env_method("report_units")
+            self._arena.report_units()
             if self.policy.actor_critic.unit_value_net is None:
                 raise InputError(f"With unit_credit, {self.policy_class.__name__} needs unit_values: true.")
         if self.is_cloning and self.warm_start is not None:
-            env.env_method("check_teacher", self.warm_start.bot)
+            self._arena.check_teacher(self.warm_start.bot)
 
     @property
     def is_cloning(self) -> bool:
@@ -111,8 +113,8 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
             batch = self._with_states(self._pack_deciding(everyone, seats), seats)
             distribution, values, states = self.policy.heads(batch)
             played = recorded = distribution.sample()
-            if self._rollout_is_cloned and self.warm_start is not None:
-                advice = np.stack(env.env_method("bot_actions", self.warm_start.bot))
+            if self._rollout_is_cloned and self.warm_start is not None and self._arena is not None:
+                advice = self._arena.bot_actions(self.warm_start.bot)
                 recorded = everyone.gather(advice, played.shape[1]).to(self.device)
                 by_bot = self.warm_start.played_by_bot(everyone.rows.numpy(), env.num_envs, self.cloned_steps)
                 played = th.where(th.as_tensor(by_bot, device=self.device)[:, None], recorded, played)
@@ -129,8 +131,8 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
 
     def _record_tick(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict]) -> None:
         self.rollout_buffer.add_rewards(rewards)
-        if self.unit_credit is not None:
-            self.rollout_buffer.add_unit_rewards(infos, dones)
+        if self.unit_credit is not None and self._arena is not None:
+            self.rollout_buffer.add_unit_rewards(self._arena.last_units(), dones)
 
     def _record_ends(self, seats: np.ndarray, cut_short: np.ndarray, last: Observation) -> None:
         if len(cut_short):

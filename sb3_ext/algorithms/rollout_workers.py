@@ -61,7 +61,7 @@ class _Worker:
         quiet = {"verbose": 0, "tensorboard_log": None, "rollout_workers": 0}
         self.model = algorithm.load(io.BytesIO(saved), build_env(), "cpu", seed=seed, **quiet)
         if pool is not None:  # from here on it takes its own snapshots, at the same steps as all the others
-            self.model.env.get_attr("pool", 0)[0].restore(pool)
+            self.model._arena.pools[0].restore(pool)
         self.recorder = _EpisodeRecorder()
 
     def __call__(self, order: Order) -> bytes:
@@ -105,7 +105,7 @@ class RolloutWorkers:
     def _plan(self, index: int) -> Callable[[], _Worker]:
         model, seed = self.model, int(np.random.randint(2**32 - 1, dtype=np.int64))
         model.save(file := io.BytesIO())
-        pool = model.env.get_attr("pool", 0)[0].state() if model.env_id else None
+        pool = model._arena.pools[0].state() if model.env_id else None
         return partial(_Worker, type(model), file.getvalue(), *self._builders[index], pool, seed)
 
     def _order(self, use_masking: bool) -> Order:

@@ -4,13 +4,13 @@ With thirty robots behind one reward, each one's gradient is mostly the others' 
 says which unit did what, every unit also gets an advantage of its own, along its own life.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sb3_ext.algorithms.maths import gae
+from sb3_ext.arena_link import UnitRewards
 from sb3_ext.errors import check_keys, keywords_of
 from sb3_ext.schedules import Schedule, parse_schedule
 
@@ -38,15 +38,14 @@ class UnitLedger:
         self._episodes = np.arange(n_seats)  # a number for each seat's episode, since ids start anew in each
         self._ticks: list[tuple[np.ndarray, ...]] = []
 
-    def add(self, infos: Sequence[dict], dones: np.ndarray, seats: np.ndarray, cells: np.ndarray, first: int) -> None:
+    def add(self, units: UnitRewards, dones: np.ndarray, seats: np.ndarray, cells: np.ndarray, first: int) -> None:
         """Record a tick. Its acting cells [N], ordered by seat and cell, are the buffer's from index `first`."""
-        owners = np.repeat(np.arange(len(infos)), [len(info["units"]) for info in infos])
-        ids, places, rewards, ended = np.concatenate([info["units"] for info in infos]).T
+        owners, ids, places, rewards, ended = units
         acting, wanted = np.append(seats << 32 | cells, np.iinfo(np.int64).max), owners << 32 | places.astype(np.int64)
         found = np.searchsorted(acting, wanted)
         records = np.where((acting[found] == wanted) & (places >= 0), first + found, -1)
         self._ticks.append((self._episodes[owners] << 32 | ids.astype(np.int64), records, rewards, ended))
-        self._episodes[dones] += len(infos)
+        self._episodes[dones] += len(dones)
 
     def advantages(self, values: np.ndarray, gamma: float, gae_lambda: float) -> np.ndarray:
         """For the buffer's cells, from their values. A living unit's last one only serves to bootstrap, and gets 0."""

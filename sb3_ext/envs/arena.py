@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sb3_ext.arena_link import ArenaLink, Moves, UnitRewards
 from sb3_ext.capacity import check_memory
 from sb3_ext.envs.forfeits import ForfeitWatch
 from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, parse_opponents, plan_tables
@@ -54,7 +55,7 @@ def _source(guest: str | Snapshot | None) -> str:
     return f" from opponent {POOL if isinstance(guest, Snapshot) else guest!r}"
 
 
-class Arena:
+class Arena(ArenaLink):
     """The part that the `VecEnv` and the gymnasium env share. A row is one of the learner's seats.
 
     :param opponents: a name, or names with their shares of the rows: a bot, "self", "pool", or a checkpoint's path
@@ -104,10 +105,12 @@ class Arena:
             except MemoryError as error:
                 size = str(error).partition(" for ")[0]
                 raise InputError(f"{len(self.tables):,} matches do not fit in memory. {size}. Lower n_envs.") from None
-        self.game = game
+        self._game = game
         self._seat_table = game.seat_table
         self._new_game = partial(game_class, n_matches=1, **game_kwargs)
         self._reports_moves = False
+        self._last_moves: Moves
+        self._last_units: UnitRewards
         weights = game.default_reward_weights if reward_weights is None else reward_weights
         self.reward_weights = RewardWeights("reward", weights, game.reward_names)
         weights = game.default_unit_reward_weights if unit_reward_weights is None else unit_reward_weights
@@ -141,10 +144,17 @@ class Arena:
         self._rng = np.random.default_rng(own)
         self._games_begun = [0] * len(self.tables)
 
-    # What an algorithm calls, through `env_method`
+    # What an algorithm asks
+
+    @property
+    def game(self) -> Game:
+        return self._game
+
+    @property
+    def pools(self) -> list[Pool]:
+        return [self.pool]
 
     def bind_learner(self, learner: Learner, progress_remaining: float = 0.0) -> None:
-        """Say who "self" is, and where the reward schedules stand: by default, at their end."""
         self.learner = learner
         self.reward_weights.move_to(progress_remaining)
         self.unit_reward_weights.move_to(progress_remaining)
@@ -154,26 +164,29 @@ class Arena:
             self.pool.update(self.learner, step, self._rng)
 
     def report_units(self) -> None:
-        """From now on, put each unit's reward in `info["units"]`."""
         if not self.game.unit_reward_names:
             raise InputError(
                 f"unit_credit needs a game that has rewards for single units; {type(self.game).__name__} has none."
             )
         self.game.reports_units = True
 
+    def last_units(self) -> UnitRewards:
+        return self._last_units
+
     def alternates(self) -> bool:
         return alternates(self.game, self._new_game, self.reward_weights)
 
-    def report_moves(self) -> None:
-        """From now on, `info["move"]` is the row's place at its table, and the action of whoever moved there."""
-        self._reports_moves = True
+    def report_moves(self, is_wanted: bool) -> None:
+        self._reports_moves = is_wanted
+
+    def last_moves(self) -> Moves:
+        return self._last_moves
 
     def check_teacher(self, bot: str) -> None:
         check_choice("bot to clone", bot, self.game.bot_names)
         self.game.has_bot(bot)  # a game may refuse one under its present settings
 
     def bot_actions(self, bot: str) -> np.ndarray:
-        """What the bot would do now in each row's seat."""
         self.check_teacher(bot)
         return np.asarray(self.game.bot_actions(bot, self._seats), self._actions.dtype)
 
@@ -277,10 +290,10 @@ class Arena:
         self._returns += components
         step = Step(self.reward_weights(components), np.zeros(self.n_rows, bool), [{} for _ in self._seats])
         if self.game.reports_units and tick.units is not None:
-            self._report_units(tick.units, step.infos)
+            self._last_units = self._units_of_rows(tick.units)
         self._ticks_left -= 1
         if sides is not None:
-            self._report_moves(sides, has_ended, step.infos)
+            self._last_moves = self._moves_made(sides, has_ended)
         if finished := np.flatnonzero(has_ended | (self._ticks_left <= 0)).tolist():
             alive = self.game.alive()
             for match in finished:
@@ -291,21 +304,19 @@ class Arena:
                     self._report_match(match, forfeits[match], step.infos)
         return step
 
-    def _report_moves(self, sides: np.ndarray, has_ended: np.ndarray, infos: list[dict[str, Any]]) -> None:
+    def _moves_made(self, sides: np.ndarray, has_ended: np.ndarray) -> Moves:
         if (sides < 0).any() or (movers(self.game) != self._seat_table.next_sides(sides))[~has_ended].any():
             raise InputError("This game's two players do not always move in turn. Set alternating to false.")
         matches = self._seat_table.match_of[self._seats]
-        places = np.arange(self.n_rows) - self._first_rows[matches]
         actions = self._actions[self._seat_table.first_seats(matches, sides[matches])]
-        for info, place, action in zip(infos, places.tolist(), actions.tolist(), strict=True):
-            info["move"] = place, action
+        return Moves(self._first_rows[matches], actions)
 
-    def _report_units(self, units: Units, infos: list[dict[str, Any]]) -> None:
-        """Each row's "units" is [U, 4]: id, cell, reward, ended."""
-        table = np.column_stack([units.ids, units.cells, self.unit_reward_weights(units.rewards), units.ended])
-        starts, stops = np.searchsorted(units.seats, (self._seats, self._seats + 1)).tolist()
-        for info, start, stop in zip(infos, starts, stops, strict=True):
-            info["units"] = table[start:stop]
+    def _units_of_rows(self, units: Units) -> UnitRewards:
+        row_of_seat = np.full(self.game.n_seats, -1)
+        row_of_seat[self._seats] = np.arange(self.n_rows)
+        rows = row_of_seat[units.seats]
+        columns = (rows, units.ids, units.cells, self.unit_reward_weights(units.rewards), units.ended)
+        return UnitRewards(*(np.asarray(column)[rows >= 0] for column in columns))
 
     def _end_rows(self, match: int, is_cut_short: bool, alive: np.ndarray, step: Step) -> None:
         rows = self._rows(match)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.arena_link import HasArena
 from sb3_ext.envs.arena import Arena
-from sb3_ext.envs.opponents import Learner
 from sb3_ext.envs.pool import Pool
 from sb3_ext.envs.window import Window
 from sb3_ext.errors import check_choice
@@ -33,31 +33,19 @@ class Screen:
         self.game.close()
 
 
-class ArenaFront(Screen):
-    """:param recipe: the env's id and settings, which checkpoints keep"""
+class ArenaFront(Screen, HasArena):
+    arena: Arena
 
-    def __init__(self, arena: Arena, recipe: tuple[str, dict[str, Any]], render_mode: str | None) -> None:
-        super().__init__(arena.game, recipe[0], render_mode)
-        self.arena, self.recipe = arena, recipe
+    def __init__(self, arena: Arena, render_mode: str | None) -> None:
+        super().__init__(arena.game, arena.recipe.env_id, render_mode)
+        self.arena = arena
 
     @property
     def pool(self) -> Pool:
         return self.arena.pool
 
-    def bind_learner(self, learner: Learner, progress_remaining: float = 0.0) -> None:
+    def bind_learner(self, learner: Any, progress_remaining: float = 0.0) -> None:
         self.arena.bind_learner(learner, progress_remaining)
-
-    def update_pool(self, step: int) -> None:
-        self.arena.update_pool(step)
-
-    def report_units(self) -> None:
-        self.arena.report_units()
-
-    def alternates(self) -> bool:
-        return self.arena.alternates()
-
-    def report_moves(self) -> None:
-        self.arena.report_moves()
 
     def check_teacher(self, bot: str) -> None:
         self.arena.check_teacher(bot)

@@ -21,14 +21,8 @@ class GameVecEnv(ArenaFront, VecEnv):
     :param rebuild: builds a new env like this one with so many rows, in any process
     """
 
-    def __init__(
-        self,
-        arena: Arena,
-        recipe: tuple[str, dict[str, Any]],
-        render_mode: str | None,
-        rebuild: Callable[[int], VecEnv],
-    ) -> None:
-        ArenaFront.__init__(self, arena, recipe, render_mode)
+    def __init__(self, arena: Arena, render_mode: str | None, rebuild: Callable[[int], VecEnv]) -> None:
+        ArenaFront.__init__(self, arena, render_mode)
         self.rebuild = rebuild
         # A copy of the dictionary, because VecNormalize edits it in place.
         observation_space = gym.spaces.Dict(dict(self.game.observation_space.spaces))

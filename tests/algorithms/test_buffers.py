@@ -5,6 +5,7 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from sb3_ext import CompactRolloutBuffer
+from sb3_ext.arena_link import UnitRewards
 from sb3_ext.packing import Packed
 
 SPACES = spaces.Box(-9, 9, (1,)), spaces.Discrete(2)
@@ -84,7 +85,7 @@ def test_a_decision_held_over_to_the_next_rollout_keeps_no_stale_unit_advantage(
         batch = Packed.from_observation({"obs": np.float32([[0]]), "mask": np.ones((1, 2), bool)})
         batch = batch.with_cells(action=th.zeros(1, 1), unit_value=th.zeros(1))
         buffer.add_decisions(np.array([0]), batch, np.zeros(1), np.zeros(1))
-        buffer.add_unit_rewards([{"units": np.array([[0.0, 0, 1, 0]])}], np.array([False]))
+        buffer.add_unit_rewards(UnitRewards(*np.array([[0], [0], [0], [1], [0]])), np.array([False]))
         buffer.finish()
         buffer.finish_units(0.5, 0.5)
     assert [len(samples.returns) for samples in buffer.get()] == [1]

@@ -3,6 +3,7 @@ import pytest
 
 from sb3_ext import MPPO, InputError, make_vec_env
 from sb3_ext.algorithms.unit_credit import UnitLedger
+from sb3_ext.arena_link import UnitRewards
 
 
 def test_each_unit_has_its_own_return():
@@ -14,8 +15,8 @@ def test_each_unit_has_its_own_return():
         ([(0, 6), (1, 4)], [[(7, 6, 4, 1)], [(7, 4, 300, 1)]], [1, 1]),  # seat 1's unit 7 is a new one
     ]
     for acting, units, dones in ticks:
-        infos = [{"units": np.array(table, float)} for table in units]
-        ledger.add(infos, np.array(dones, bool), *np.array(acting).T, first)
+        columns = np.array([(row, *unit) for row, table in enumerate(units) for unit in table]).T
+        ledger.add(UnitRewards(*columns), np.array(dones, bool), *np.array(acting).T, first)
         first += len(acting)
     values = np.float32([1, 2, 3, 40, 5, 6])
     returns = values + ledger.advantages(values, gamma=0.5, gae_lambda=1)

@@ -3,9 +3,11 @@ from collections import Counter
 import gymnasium as gym
 import numpy as np
 import pytest
+from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext import MPPO, InputError, make_vec_env
+from sb3_ext.arena_link import arena_of
 from sb3_ext.envs.opponents import parse_opponents, plan_tables
 from sb3_ext.envs.pool import Pool
 from sb3_ext.games.seats import SeatTable
@@ -80,7 +82,7 @@ def test_the_dead_wait_for_the_end_and_only_the_living_are_bootstrapped():
 def test_teammates_left_over_are_played_by_the_learner():
     env = make_vec_env("Brawl-v0", 1, opponents="random")
     sizes = []
-    env.env_method("bind_learner", lambda obs, memories: (sizes.append(len(memories)) or np.full(2, 3), memories))
+    env.arena.bind_learner(lambda obs, memories: (sizes.append(len(memories)) or np.full(2, 3), memories))
     env.reset()
     env.step(np.array([3]))
     assert sizes == [2]
@@ -95,8 +97,8 @@ def test_self_play_with_no_learner_says_that_random_stands_in():
 
 def test_frozen_seats_are_not_rows_and_each_snapshot_is_called_once_a_tick():
     env = make_vec_env("Nim-v0", 8, seed=0, opponents="pool", side=1, pool={"active": 1})
-    env.env_method("bind_learner", learner := Taker())
-    env.env_method("update_pool", 0)
+    env.arena.bind_learner(learner := Taker())
+    env.arena.update_pool(0)
     assert not env.reset()["mask"].any()
     env.step(np.zeros(8, int))
     assert (learner.batches, learner.snapshots[0].batches) == ([], [8])
@@ -203,3 +205,16 @@ def test_a_loaded_agents_pool_starts_with_its_trained_self(nim_model, reset_num_
     model.learn(1, reset_num_timesteps=reset_num_timesteps)
     (snapshot,) = env.pool.snapshots
     assert snapshot.opponent.actor.action_net.weight.equal(trained)
+
+
+def test_a_batch_and_separate_envs_answer_the_same_questions_through_wrappers():
+    settings = {"opponents": "idle", "side": 0, "unit_reward_weights": {"lights_built": 1}}
+    separate = make_sb3_env("LuxS2Small-v0", 2, env_kwargs=settings)
+    for env, n_pools in ((make_vec_env("LuxS2Small-v0", 2, **settings), 1), (separate, 2)):
+        arena = arena_of(VecObsFrameStack(env, 2))
+        assert (arena.recipe, len(arena.pools)) == (("LuxS2Small-v0", settings), n_pools)
+        arena.report_units()
+        env.reset()
+        env.step(arena.bot_actions("scripted"))
+        assert sorted(set(arena.last_units().rows)) == [0, 1]
+    assert arena_of(make_sb3_env("CartPole-v1")) is None

@@ -21,6 +21,7 @@ from sb3_ext.algorithms.muzero.remote import RemoteBuffer, reanalysed
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
 from sb3_ext.algorithms.rollout_workers import RolloutWorkers
 from sb3_ext.algorithms.settings import MOST_STEPS_AHEAD, count, number, optional, schedule
+from sb3_ext.arena_link import arena_of
 from sb3_ext.capacity import check_memory
 from sb3_ext.errors import InputError, as_mapping, check_flag, keywords_of
 from sb3_ext.layout import has_decision
@@ -39,7 +40,7 @@ _MOST_REANALYSING = 1000
 
 def _is_channels_first(board: spaces.Box, env: VecEnv) -> bool:
     """SB3 hands over any image that way. A `Game`'s boards stay as they are."""
-    return is_image_space(board) and not env.has_attr("bind_learner")
+    return is_image_space(board) and arena_of(env) is None
 
 
 class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc]
@@ -160,11 +161,11 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
     def _adopt(self, env: VecEnv) -> None:
         super()._adopt(env)
         if self.alternating is None:
-            self.alternating = self.env_id is not None and env.env_method("alternates", indices=0)[0]
-        if self.alternating:
-            if self.env_id is None:
-                raise InputError("alternating needs a Game, and this env is not one.")
-            env.env_method("report_moves")
+            self.alternating = self._arena is not None and self._arena.alternates()
+        if self._arena is not None:
+            self._arena.report_moves(self.alternating)
+        elif self.alternating:
+            raise InputError("alternating needs a Game, and this env is not one.")
         self._follow_schedules()
 
     def _follow_schedules(self) -> None:
@@ -196,9 +197,8 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
         (entries, actions), self._histories = self._moves, np.arange(len(rewards))
         credited, rewards = self._histories, np.array(rewards, np.float32)
         rows = np.flatnonzero(has_moved := ~np.isnan(entries[VALUE]))
-        if self.alternating:
-            places, actions = np.array([info["move"] for info in infos]).T
-            self._histories = self._histories - places
+        if self.alternating and self._arena is not None:
+            self._histories, actions = self._arena.last_moves()
             # Where the env played the move, all that is known of it is its action, and what it cost the other side.
             replies = np.flatnonzero(~np.isin(self._histories, self._histories[has_moved]))
             entries[POLICY][replies, actions[replies]], rewards[replies] = 1, -rewards[replies]
