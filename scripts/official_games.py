@@ -1,6 +1,6 @@
 """An exported agent against itself on the official engine and its maps, through the competition's protocol."""
 
-import tarfile
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -14,8 +14,7 @@ from tests.export.official_runner import play_official
 def main(model: str, games: int = 30, first_seed: int = 1) -> None:
     with tempfile.TemporaryDirectory() as folder:
         export_kaggle(model, Path(folder, "submission.tar.gz"))
-        with tarfile.open(Path(folder, "submission.tar.gz")) as archive:
-            archive.extractall(folder, filter="data")
+        shutil.unpack_archive(Path(folder, "submission.tar.gz"), folder)
         results = [play_official([Path(folder, "main.py")] * 2, first_seed + game) for game in range(games)]
 
     made = [stats["generation"] for result in results for stats in result["stats"].values()]

@@ -1,5 +1,6 @@
 """Finding a map's file, for the games that have them."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,7 +13,7 @@ def bundled_in(folder: Path, suffix: str) -> dict[str, Path]:
 
 def find_map(name: str | Path, bundled: Mapping[str, Path], most_bytes: int) -> Path:
     """From a bundled map's name, with or without its suffix, or from a file's path."""
-    path = bundled.get(str(name)) or Path(str(name)).expanduser()
+    path = bundled.get(str(name)) or Path(os.path.expanduser(str(name)))  # noqa: PTH111  (`Path`'s may raise)
     if not path.is_file():
         path = next((each for each in bundled.values() if each.name == str(name)), path)
     if not path.is_file():

@@ -1,4 +1,4 @@
-import tarfile
+import subprocess
 
 import numpy as np
 import pytest
@@ -32,8 +32,7 @@ assert all(m.__file__.startswith(sys.argv[1][:-7]) for name, m in sys.modules.it
 def submission(tmp_path_factory, shipped_agent):
     folder = tmp_path_factory.mktemp("my submission")
     export_kaggle(shipped_agent, folder / "submission.tar.gz", deterministic=True)
-    with tarfile.open(folder / "submission.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
+    subprocess.run(["tar", "-xzf", "submission.tar.gz"], cwd=folder, check=True)
     return str(folder / "main.py")
 
 

@@ -1,6 +1,7 @@
 """Maps: sets of armies, as JSON files."""
 
 import json
+import reprlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,8 +34,10 @@ def save_map(path: Path, armies: np.ndarray) -> None:
 def _read_army(stacks: Any) -> list[tuple[int, int]]:
     is_pairs = isinstance(stacks, list) and all(isinstance(stack, list) and len(stack) == 2 for stack in stacks)
     if not is_pairs or not 1 <= len(stacks) <= ARMY_SLOTS:
-        raise InputError(f'An army is 1 to {ARMY_SLOTS} stacks such as ["Pikeman", 20]; got {stacks!r}.')
-    for name, _ in stacks:
+        raise InputError(f'An army is 1 to {ARMY_SLOTS} stacks such as ["Pikeman", 20]; got {reprlib.repr(stacks)}.')
+    for name, count in stacks:
+        if isinstance(count, bool):
+            raise InputError(f"The number of {name} must be a number, got {json.dumps(count)}.")
         if name not in NAMES:
             check_choice("creature", name, NAMES)
     filled = [(NAMES.index(name), as_count(f"The number of {name}", count, 1, MAX_COUNT)) for name, count in stacks]
@@ -46,6 +49,8 @@ def load_map(name: str | Path) -> Map:
     path = find_map(name, BUNDLED, _MAX_BYTES)
     try:
         contents = json.loads(path.read_bytes())
+    except RecursionError:
+        raise InputError(f"{path} is not a map: its brackets are nested too deeply.") from None
     except ValueError as error:
         raise InputError(f"{path} is not a map, since it is not JSON: {error}") from None
     if not isinstance(contents, dict) or "format_version" not in contents:

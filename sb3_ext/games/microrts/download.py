@@ -45,7 +45,11 @@ def _unpack(archive: bytes, source: str, folder: Path) -> None:
         raise InputError(f"{source} is damaged: its SHA-256 is not that of the µRTS engine. Try again, or {_BY_HAND}.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as draft, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(draft, filter="data")
+        for member in tar:  # `extractall` warns without its `filter`, which Python has only since 3.11.4
+            if member.name.startswith(f"{_ENGINE}/") and member.isfile():
+                target = Path(draft, member.name)  # the hash vouches for the name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(tar.extractfile(member).read())  # type: ignore[union-attr]
         try:
             Path(draft, _ENGINE).rename(folder)
         except OSError:

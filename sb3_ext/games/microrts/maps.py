@@ -16,6 +16,7 @@ from sb3_ext.games.microrts.actions import UNIT_TYPES
 MAX_SIDE = 256
 _MAX_BYTES = 2**24
 _MAX_INT = 2**31 - 1
+_UNIT_TAG = "rts.units.Unit"
 
 
 class _Unit(NamedTuple):
@@ -66,21 +67,55 @@ def _read_unit(element: ElementTree.Element, height: int, width: int) -> _Unit:
     return _Unit(_number(element, "ID"), _number(element, "player", *owners), kind, *place, *stock)
 
 
+def _read_walls(root: ElementTree.Element, height: int, width: int) -> np.ndarray:
+    """[H, W]. The digits may be in rows, or run on."""
+    terrains = root.findall("terrain")
+    if len(terrains) != 1:
+        raise InputError(f"It needs one <terrain>, and has {len(terrains)}.")
+    lines = "".join(terrains[0].itertext()).splitlines()
+    rows = ["".join(line.split()) for line in lines if line.strip()]
+    digits = "".join(rows)
+    wanted = f"<terrain> must hold {width} x {height} digits, 0 for ground and 1 for a wall"
+    if strays := digits.strip("01"):
+        raise InputError(f"{wanted}, but has {strays[0]!r}.")
+    is_in_rows = len(rows) > 1 and (len(rows) == height or len(digits) != height * width)
+    for number, row in enumerate(rows, start=1):
+        if is_in_rows and len(row) != width:
+            raise InputError(f"{wanted}, but its row {number} has {len(row)}.")
+    if len(digits) != height * width:
+        raise InputError(f"{wanted}, but has {len(digits):,} in all.")
+    return np.array(list(digits)).reshape(height, width) == "1"
+
+
+def _check_places(units: tuple[_Unit, ...], walls: np.ndarray) -> None:
+    ids = set()
+    tiles = set()
+    for unit in units:
+        described = f"The {unit.type} with ID {unit.id}, at x={unit.x} and y={unit.y},"
+        if walls[unit.y, unit.x]:
+            raise InputError(f"{described} stands on a wall.")
+        if unit.id in ids or (unit.x, unit.y) in tiles:
+            raise InputError(f"{described} has the same ID or the same tile as another unit.")
+        ids.add(unit.id)
+        tiles.add((unit.x, unit.y))
+
+
 def _read(path: Path) -> Map:
-    root = ElementTree.fromstring(path.read_bytes().lstrip())
-    height, width = _number(root, "height", 1, MAX_SIDE), _number(root, "width", 1, MAX_SIDE)
-    # Some bundled maps have digits to spare, which the engine ignores.
-    terrain = "".join(root.findtext("terrain", "").split())[: height * width]
-    if len(terrain) < height * width or set(terrain) - set("01"):
-        raise InputError(f"<terrain> must hold {width} x {height} digits, 0 for ground and 1 for a wall.")
-    players = {_number(player, "ID"): _number(player, "resources") for player in root.iterfind("players/*")}
+    try:
+        root = ElementTree.fromstring(path.read_bytes().lstrip())
+    except (ElementTree.ParseError, LookupError, ValueError) as error:  # the last two are for its encoding
+        raise InputError(str(error)) from None
+    height = _number(root, "height", 1, MAX_SIDE)
+    width = _number(root, "width", 1, MAX_SIDE)
+    walls = _read_walls(root, height, width)
+    players = sorted((_number(player, "ID"), _number(player, "resources")) for player in root.iterfind("players/*"))
     units = tuple(_read_unit(unit, height, width) for unit in root.iterfind("units/*"))
-    if players.keys() != {0, 1} or not {unit.player for unit in units} >= {0, 1}:
-        raise InputError("It needs players 0 and 1, each with a unit.")
-    if len({unit.id for unit in units}) < len(units) or len({(unit.x, unit.y) for unit in units}) < len(units):
-        raise InputError("Two of its units have the same ID or the same tile.")
-    walls = np.array(list(terrain)).reshape(height, width) == "1"
-    return Map(path.stem, walls, (players[0], players[1]), units)
+    if len(list(root.iter(_UNIT_TAG))) > len(units):
+        raise InputError(f"Every <{_UNIT_TAG}> must stand directly inside <units>.")
+    if [number for number, _ in players] != [0, 1] or not {unit.player for unit in units} >= {0, 1}:
+        raise InputError("It needs players 0 and 1, once each and each with a unit.")
+    _check_places(units, walls)
+    return Map(path.stem, walls, tuple(resources for _, resources in players), units)
 
 
 def load_map(name: str | Path) -> Map:
@@ -89,5 +124,5 @@ def load_map(name: str | Path) -> Map:
     path = find_map(java.start() / str(name) if is_the_makers else name, bundled_maps(), _MAX_BYTES)
     try:
         return _read(path)
-    except (InputError, ElementTree.ParseError) as error:
+    except InputError as error:
         raise InputError(f"{path} is not a µRTS map. {error}") from None

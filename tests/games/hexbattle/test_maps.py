@@ -116,3 +116,12 @@ def test_rebalancing_spares_what_is_there(run, tmp_path):
     assert "left as it was" in run(*command, "--force", "--target-spread", 0.0001)
     assert "must be at least 48" in run(*command, "--force", "--battles", 20)
     assert [(tmp_path / name).read_bytes() for name in ("a.json", "a.db")] == before
+
+
+@pytest.mark.parametrize(
+    ("armies", "message"), [("[" * 100_000, "nested too deeply"), ('[[["Pikeman", true]], []]', "got true")], ids=len
+)
+def test_odd_json_is_refused_with_the_cause(tmp_path, armies, message):
+    (tmp_path / "odd.json").write_text(f'{{"format_version": 1, "armies": {armies}}}')
+    with pytest.raises(InputError, match=message):
+        maps.load_map(tmp_path / "odd.json")
