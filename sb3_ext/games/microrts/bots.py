@@ -29,13 +29,16 @@ BOT_CLASSES = {
     "naiveMCTSAI": "ai.mcts.naivemcts.NaiveMCTS",
 }
 _DRAWING_FROM_THE_SAMPLER = ("randomAI", "randomBiasedAI")
+_THROWING_IN_FOG = ("coacAI", "rojo")  # for as long as they see too little; they then play on
 
 
 class Bot:
     """One bot in one seat, for one match: several keep plans that their `reset` does not clear."""
 
-    def __init__(self, name: str, side: int, seed: int) -> None:
-        self.name, self.side = name, side
+    def __init__(self, name: str, side: int, seed: int, is_in_fog: bool) -> None:
+        self.name = name
+        self.side = side
+        self._may_throw = is_in_fog and name in _THROWING_IN_FOG
         self._ai = java.java_class(BOT_CLASSES[name])(java.unit_types())
         self._chance = java.java_class("java.util.Random")(seed) if name in _DRAWING_FROM_THE_SAMPLER else None
         if name == "randomAI":
@@ -48,7 +51,13 @@ class Bot:
         try:
             return self._ai.getAction(self.side, state)
         except java.java_class("java.lang.Exception") as error:
-            warnings.warn(f"{self.name} threw {type(error).__name__}, and gave no orders on that tick.", stacklevel=1)
+            if not self._may_throw:
+                raise
+            warnings.warn(
+                f"{self.name} threw {type(error).__name__}, and gave no orders on that tick. It was not written for "
+                "partial_observability and may stand still for a whole match, so a win against it says little.",
+                stacklevel=1,
+            )
             return java.java_class("rts.PlayerAction")()
 
     def advise(self, state: Any, mask: np.ndarray) -> np.ndarray:

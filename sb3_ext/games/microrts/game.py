@@ -1,14 +1,15 @@
 """Gym-µRTS as a `Game`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count, check_flag
-from sb3_ext.games.game import Game, Tick
+from sb3_ext.errors import InputError, as_count, as_number, check_flag
+from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick
 from sb3_ext.games.microrts.actions import MOVE, NOOP, NVEC, TURNED_OPTIONS, turn_actions
 from sb3_ext.games.microrts.bots import BOT_CLASSES
 from sb3_ext.games.microrts.details import N_DETAILS, N_GLOBALS, detailed_space, write_details
@@ -16,6 +17,7 @@ from sb3_ext.games.microrts.drawing import draw
 from sb3_ext.games.microrts.maps import load_map
 from sb3_ext.games.microrts.match import ORDER_REWARDS, Match
 from sb3_ext.games.microrts.observation import N_PLANES, spaces_for, with_fog
+from sb3_ext.games.microrts.watchdog import Failure, run_watched
 
 
 class MicroRTSGame(Game):
@@ -26,6 +28,7 @@ class MicroRTSGame(Game):
     :param skip_idle_ticks: a side decides only when some unit can do more than wait. Otherwise every
         tick is a decision, as in the paper.
     :param details: add the planes and globals of `details.py`, whenever a seat decides or its match has ended
+    :param bot_turn_seconds: a bot that takes longer over one tick forfeits
     """
 
     reward_names = ("win", *ORDER_REWARDS, "material")
@@ -47,9 +50,11 @@ class MicroRTSGame(Game):
         partial_observability: bool = False,
         skip_idle_ticks: bool = True,
         details: bool = False,
+        bot_turn_seconds: float = 30,
     ) -> None:
         super().__init__(n_matches)
-        self.max_steps = as_count("max_steps", max_steps)
+        self.max_steps = as_count("max_steps", max_steps, 1, 10**6)
+        self.bot_turn_seconds = as_number("bot_turn_seconds", bot_turn_seconds, 0.001, MAX_BOT_SECONDS)
         self.partial_observability = check_flag("partial_observability", partial_observability)
         self.skip_idle_ticks = check_flag("skip_idle_ticks", skip_idle_ticks)
         self.map = load_map(map)
@@ -112,6 +117,23 @@ class MicroRTSGame(Game):
                 write_details(match.seen_by(side), side, match.time, self.map.walls, planes[row], summaries[row])
         return {**observation, "obs": np.concatenate([observation["obs"], planes], axis=-1), "globals": summaries}
 
+    def _ask_bots(self) -> list[list[Any]]:
+        """Their orders, by match and side. A bot is asked on every tick, as in tournaments."""
+        asked = [
+            (index, match, bot)
+            for index, match in enumerate(self.matches)
+            for bot in match.bots
+            if bot is not None and not match.is_over  # mayari would hang
+        ]
+        calls = [partial(bot.act, match.seen_by(bot.side)) for _, match, bot in asked]
+        orders: list[list[Any]] = [[None, None] for _ in self.matches]
+        for (index, match, bot), answer in zip(asked, run_watched(calls, self.bot_turn_seconds), strict=True):
+            if isinstance(answer, Failure):
+                match.give_up_on(bot.name, answer.reason)
+            else:
+                orders[index][bot.side] = answer
+        return orders
+
     def step(self, actions: np.ndarray) -> Tick:
         seats = np.flatnonzero(self._can_act)
         chosen, turned = actions[seats], seats % 2 == 1
@@ -122,7 +144,8 @@ class MicroRTSGame(Game):
         may_score[seats] = (chosen[..., 0] > MOVE).any(axis=(1, 2))
 
         rewards = np.zeros((self.n_matches, 2, len(self.reward_names)), np.float32)
-        by_match: Any = self._can_act.reshape(-1, 2).tolist(), may_score.reshape(-1, 2).tolist(), rewards[:, :, 1:-1]
+        acts = self._can_act.reshape(-1, 2).tolist()
+        by_match: Any = self._ask_bots(), acts, may_score.reshape(-1, 2).tolist(), rewards[:, :, 1:-1]
         gains = [match.play_tick(*arguments) for match, *arguments in zip(self.matches, *by_match, strict=True)]
         rewards[:, :, -1] = np.outer(gains, (1, -1))
         over = np.array([match.is_over for match in self.matches])
@@ -136,6 +159,9 @@ class MicroRTSGame(Game):
     def winner(self, match: int) -> int | None:
         winner = int(self.matches[match].state.winner())
         return None if winner < 0 else winner
+
+    def forfeit_in(self, match: int) -> str | None:
+        return self.matches[match].forfeit
 
     def stats(self, match: int, side: int) -> dict[str, float]:
         state, own = self.matches[match].state, self.matches[match].census(side)
@@ -158,8 +184,14 @@ class MicroRTSGame(Game):
         if name == "random":
             return super().bot_actions(name, seats)
         actions = np.zeros((len(seats), *self._grid, len(NVEC)), np.uint8)
-        for row in np.flatnonzero(self._can_act[seats]):
-            match, side = divmod(int(seats[row]), 2)
-            advice = self.matches[match].advice(name, side)
-            actions[row] = turn_actions(advice) if side else advice
+        rows = np.flatnonzero(self._can_act[seats])
+        matches = [self.matches[index] for index in self.seat_table.match_of[seats[rows]]]
+        sides = self.seat_table.side_of[seats[rows]].tolist()
+        calls = [match.adviser(name, side) for match, side in zip(matches, sides, strict=True)]
+        answers = run_watched(calls, self.bot_turn_seconds)
+        for row, match, side, advice in zip(rows, matches, sides, answers, strict=True):
+            if isinstance(advice, Failure):
+                match.give_up_on(name, advice.reason)
+            else:
+                actions[row] = turn_actions(advice) if side else advice
         return actions

@@ -5,7 +5,8 @@ bot's side. Here the engine's own parts are called one by one, and a client only
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,12 @@ class Match:
         self.bots = [self._new_bot(name, side) if name in BOT_CLASSES else None for side, name in enumerate(bots)]
         self._advisers: dict[tuple[str, int], Bot] = {}
         self._lead = self._material_lead()
+        #: Which bot has forfeited, and why.
+        self.forfeit: str | None = None
+
+    def give_up_on(self, bot: str, reason: str) -> None:
+        self.is_over = True
+        self.forfeit = self.forfeit or f"{bot} forfeits: {reason}."
 
     def _material_lead(self) -> float:
         """In workers. A unit counts its cost times its health, a stored resource 1/2, and a carried one 1/4."""
@@ -72,7 +79,7 @@ class Match:
         return Counter(UNIT_TYPES[unit.getType().ID] for unit in self.state.getUnits() if unit.getPlayer() == side)
 
     def _new_bot(self, name: Any, side: int) -> Bot:
-        return Bot(name, side, self._seeds[side])
+        return Bot(name, side, self._seeds[side], self._partial_observability)
 
     def write_planes(self, side: int) -> None:
         self.state.getBufferObservation(side, side, self._planes)
@@ -84,11 +91,11 @@ class Match:
             self._clients[side].getMasks(side)
         return has_idle_unit
 
-    def advice(self, name: str, side: int) -> np.ndarray:
-        """What the bot would order [H, W, 7], after `write_mask`."""
+    def adviser(self, name: str, side: int) -> Callable[[], np.ndarray]:
+        """A call that gives what the bot would order [H, W, 7], after `write_mask`."""
         if (name, side) not in self._advisers:
             self._advisers[name, side] = self._new_bot(name, side)
-        return self._advisers[name, side].advise(self.seen_by(side), self._masks[side])
+        return partial(self._advisers[name, side].advise, self.seen_by(side), self._masks[side])
 
     def _score(self, side: int, orders: Any) -> list[float]:
         entry = java.java_class("rts.TraceEntry")(self._board, self.time)
@@ -97,19 +104,22 @@ class Match:
             scorer.computeReward(side, 1 - side, entry, self.state)
         return [scorer.getReward() for scorer in self._scorers]
 
-    def play_tick(self, acts: Sequence[bool], may_score: Sequence[bool], rewards: np.ndarray) -> float:
+    def play_tick(
+        self, bot_orders: Sequence[Any], acts: Sequence[bool], may_score: Sequence[bool], rewards: np.ndarray
+    ) -> float:
         """Returns how much player 0's lead in material has grown. Each argument has an entry for each side.
 
-        :param acts: whether to read the side's actions. A bot is asked on every tick, as in tournaments.
+        :param bot_orders: the engine's `PlayerAction`, for a side that is a bot's
+        :param acts: whether to read the side's actions
         :param may_score: whether any of them could earn a reward
         :param rewards: [2, len(ORDER_REWARDS)], filled in place
         """
-        if self.is_over:  # mayari would hang
+        if self.is_over:
             return 0
         state, chosen = self.state, []
         for side, bot in enumerate(self.bots):  # both choose before either is issued, or the second would see more
             if bot is not None:
-                chosen.append((side, bot.act(self.seen_by(side))))
+                chosen.append((side, bot_orders[side]))
             elif acts[side]:
                 chosen.append((side, self._reader.getActionFromBuffer(side, state, side, self._actions)))
         for side, orders in chosen:

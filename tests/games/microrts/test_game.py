@@ -5,7 +5,7 @@ import pytest
 from sb3_ext import MPPO, InputError, make_vec_env
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.games.microrts import MicroRTSGame, details, java
-from sb3_ext.games.microrts.bots import BOT_CLASSES
+from sb3_ext.games.microrts.bots import BOT_CLASSES, Bot
 from sb3_ext.games.microrts.match import ORDER_REWARDS
 from sb3_ext.games.microrts.observation import ACTIVITY, OWNER
 from sb3_ext.layout import has_decision, sample_legal
@@ -200,3 +200,39 @@ def test_envs_open_and_close_repeatedly_and_draw_without_a_display():
         assert env.reset(seed=0)[0]["obs"].shape == (16, 16, 29)
         assert len(np.unique(env.render().reshape(-1, 3), axis=0)) > 8
         env.close()
+
+
+def test_a_bot_that_hangs_forfeits_and_the_other_matches_go_on(monkeypatch):
+    def act_or_hang(bot, state, act=Bot.act):
+        if bot.name == "mayari":
+            java.java_class("java.lang.Thread").sleep(600_000)
+        return act(bot, state)
+
+    monkeypatch.setattr(Bot, "act", act_or_hang)
+    game = MicroRTSGame(2, bot_turn_seconds=2)
+    game.reset(0, (None, "mayari"))
+    game.reset(1, (None, "workerRushAI"))
+    assert game.step(np.zeros((4, 16, 16, 7), np.uint8)).terminated.tolist() == [True, False]
+    assert game.forfeit_in(0) == "mayari forfeits: it did not answer in time (2 seconds)."
+    assert game.forfeit_in(1) is None and game.matches[1].state.getUnitActions().size() > 0
+    game.reset(0, (None, "workerRushAI"))
+    assert not game.step(np.zeros((4, 16, 16, 7), np.uint8)).terminated.any()
+
+
+@pytest.mark.parametrize("is_teacher", [False, True])
+def test_a_bot_that_throws_forfeits(monkeypatch, is_teacher):
+    act = Bot.act
+    monkeypatch.setattr(Bot, "act", lambda bot, state: act(bot, None if bot.name == "lightRushAI" else state))
+    opponent, teacher = ("passiveAI", "lightRushAI") if is_teacher else ("lightRushAI", "random")
+    env = make_vec_env(SMALL, opponents=opponent)
+    env.reset()
+    _, rewards, _, (info,) = env.step(env.bot_actions(teacher))
+    assert info["match"]["forfeit"].startswith("lightRushAI forfeits: it threw java.lang.NullPointerException")
+    assert rewards[0] == 0
+
+
+def test_a_bot_that_is_known_to_throw_in_fog_plays_on_with_a_warning():
+    game = MicroRTSGame(1, partial_observability=True)
+    game.reset(0, (None, "coacAI"))
+    with pytest.warns(UserWarning, match="coacAI threw.*says little"):
+        assert not game.step(np.zeros((2, 16, 16, 7), np.uint8)).terminated[0]
