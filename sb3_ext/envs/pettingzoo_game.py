@@ -14,11 +14,23 @@ from sb3_ext.spaces import mask_shape
 from sb3_ext.wrappers import masked_space, with_lifted_mask
 
 
+def _can_draw(env: Any) -> bool:
+    return "rgb_array" in getattr(env, "metadata", {}).get("render_modes", ())
+
+
+def _picture_of(env: AECEnv) -> np.ndarray:
+    env.unwrapped.render_mode = "rgb_array"
+    try:
+        return np.ascontiguousarray(env.render())
+    finally:
+        env.unwrapped.render_mode = None
+
+
 def as_aec(env: Any) -> AECEnv:
     if not isinstance(env, AECEnv | ParallelEnv):
         raise InputError(f"Expected a function that builds a PettingZoo env; it gave {env!r}.")
-    if "rgb_array" in getattr(env, "metadata", {}).get("render_modes", ()):
-        env.unwrapped.render_mode = "rgb_array"
+    if _can_draw(env):
+        env.unwrapped.render_mode = None  # in any other mode, some envs draw a picture on every step
     return parallel_to_aec(env) if isinstance(env, ParallelEnv) else env
 
 
@@ -46,6 +58,7 @@ class PettingZooGame(Game):
 
     def __init__(self, make_env: Callable[[], Any], n_matches: int) -> None:
         super().__init__(n_matches)
+        self._make_env = make_env
         self.envs = [as_aec(make_env()) for _ in range(n_matches)]
         self._agents = list(self.envs[0].possible_agents)
         if len(self._agents) != 2:
@@ -58,18 +71,27 @@ class PettingZooGame(Game):
         self._totals = np.zeros((n_matches, len(self._agents)))
         self._movers = np.full(n_matches, -1)  # the side to move, or -1 once the match is over
         self._terminated = np.zeros(n_matches, bool)
+        self._twin: AECEnv | None = None  # replays a match for its picture
+        self._seeds = [0] * n_matches
+        self._steps: list[list[Any]] = [[] for _ in range(n_matches)]  # what each env's `step` has been given
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
-        self.envs[match].reset(seed=int(self.rngs[match].integers(2**31)))
+        self._seeds[match] = int(self.rngs[match].integers(2**31))
+        self._steps[match] = []
+        self.envs[match].reset(seed=self._seeds[match])
         self._totals[match] = 0
         self._find_mover(match)
+
+    def _step_env(self, match: int, action: Any) -> None:
+        self._steps[match].append(action)
+        self.envs[match].step(action)
 
     def _find_mover(self, match: int) -> None:
         """The last dead agents are never stepped, since they could then no longer be observed."""
         env = self.envs[match]
         playing = [agent for agent in env.agents if not (env.terminations[agent] or env.truncations[agent])]
         while playing and env.agent_selection not in playing:
-            env.step(None)
+            self._step_env(match, None)
         self._movers[match] = self._agents.index(env.agent_selection) if playing else -1
         self._terminated[match] = not playing and all(env.terminations[agent] for agent in env.agents)
 
@@ -107,7 +129,7 @@ class PettingZooGame(Game):
         seats = self.seat_table.first_seats(matches, self._movers[matches])
         for match, action in zip(matches.tolist(), actions[seats], strict=True):
             env = self.envs[match]
-            env.step(action if action.ndim else int(action))
+            self._step_env(match, action.copy() if action.ndim else int(action))
             rewards[match] = [env.rewards.get(agent, 0) for agent in self._agents]
             self._find_mover(match)
         self._totals += rewards
@@ -118,10 +140,27 @@ class PettingZooGame(Game):
         return int(leaders[0]) if len(leaders) == 1 else None
 
     def render(self, match: int) -> np.ndarray:
-        if self.envs[match].render_mode != "rgb_array":
-            raise InputError(f"{self.envs[match]} has no rgb_array render mode, so there is no picture to show.")
-        return np.ascontiguousarray(self.envs[match].render())
+        env = self.envs[match]
+        if not _can_draw(env) and getattr(env, "render_mode", None) != "rgb_array":
+            raise InputError(f"{env} has no rgb_array render mode, so there is no picture to show.")
+        if not _can_draw(env):
+            return np.ascontiguousarray(env.render())
+        try:
+            return _picture_of(env)
+        except (AttributeError, TypeError):  # it makes its canvas in `reset`, and only if it is drawing by then
+            return self._picture_of_a_replay(match)
+
+    def _picture_of_a_replay(self, match: int) -> np.ndarray:
+        if self._twin is None:
+            self._twin = as_aec(self._make_env())
+        self._twin.unwrapped.render_mode = "rgb_array"
+        self._twin.reset(seed=self._seeds[match])
+        for action in self._steps[match]:
+            self._twin.step(action)
+        return _picture_of(self._twin)
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
+        if self._twin is not None:
+            self._twin.close()

@@ -80,3 +80,16 @@ def test_games_that_do_not_fit_are_refused():
         make_any("classic/tictactoe-v3", size=4)
     with pytest.raises(InputError, match="builds a PettingZoo env"):
         PettingZooGame(dict, 1)
+
+
+@pytest.mark.parametrize("name", ["classic/connect_four-v3", "classic/rps-v2"])
+def test_an_env_draws_only_when_asked_and_then_the_right_picture(name):
+    game = PettingZooGame(partial(pettingzoo.make, "aec", name), 1)
+    game.reset(0, (None, None))
+    drawing = pettingzoo.make("aec", name, render_mode="rgb_array")
+    drawing.reset(seed=0)
+    for action in (1, 2, 0):
+        game.step(np.array([action, action]))
+        drawing.step(action)
+        assert game.envs[0].unwrapped.render_mode is None
+        assert np.array_equal(game.render(0), drawing.render())
