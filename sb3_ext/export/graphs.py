@@ -72,6 +72,14 @@ class _MaskIn(th.nn.Module):
         return mask_in(values)
 
 
+class _ActorSize(th.nn.Module):
+    """VCMI's loader reads `actor.out_features` to learn whether action 0, retreat, is among a model's outputs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.out_features = hexes.N_ACTIONS
+
+
 def export_torchscript(model: str, output: Path) -> None:
     with _tracing(model) as (portable, examples):
 
@@ -81,6 +89,7 @@ def export_torchscript(model: str, output: Path) -> None:
                 self.core = th.jit.trace(portable, examples, check_trace=False)
                 if _is_battle(portable):
                     self.mask_in = th.jit.trace(_MaskIn(), examples[0])
+                    self.actor = _ActorSize()
                 for method in _methods(portable):
                     self.define(method)
 

@@ -10,6 +10,7 @@ import onnxruntime  # noqa: E402
 import torch as th  # noqa: E402
 
 
+@th.inference_mode()  # as in VCMI
 def with_torch(path, inputs, starts):
     agent, rows = th.jit.load(path), []
     wanted = [argument.name for argument in agent.get_value.schema.arguments if not argument.has_default_value()][1:]
@@ -24,6 +25,8 @@ def with_torch(path, inputs, starts):
                 action, memory["state"] = action
             rows.append((np.asarray(action), value))
     version = agent.get_version() if hasattr(agent, "get_version") else 0
+    if version:
+        assert agent.actor.out_features == inputs["mask"].shape[-1]  # VCMI's loader reads it
     return [np.reshape(x, (*starts.shape[::-1], -1)).swapaxes(0, 1) for x in zip(*rows, strict=True)], version
 
 
