@@ -8,6 +8,7 @@ from unittest.mock import create_autospec
 
 import wandb
 from wandb.apis.public import ArtifactCollection
+from wandb.sdk.wandb_run import Run
 
 
 def install(monkeypatch):
@@ -19,7 +20,7 @@ def install(monkeypatch):
 
     def new_run(**settings):
         attempt("init")
-        run = create_autospec(wandb.Run, instance=True)
+        run = create_autospec(Run, instance=True)
         run.id, run.asked_for, run.rows = settings.get("id", "abc"), settings, []
         run.log.side_effect = lambda row: attempt("log") or run.rows.append(row)
         run.log_artifact.side_effect = lambda artifact: attempt("log_artifact")
@@ -44,10 +45,21 @@ def install(monkeypatch):
 
     artifact_class = wandb.Artifact
     assert all(isinstance(inspect.getattr_static(artifact_class, x), property) for x in ("name", "digest", "metadata"))
-    assert artifact_class.metadata.fset is not None and isinstance(wandb.Run.id, property)
+    assert artifact_class.metadata.fset is not None and isinstance(Run.id, property)
     collection, api = create_autospec(ArtifactCollection, instance=True), create_autospec(wandb.Api)
     collection.artifacts.side_effect = lambda: service.artifacts
-    api.return_value.artifact_collections.side_effect = lambda *_: attempt("list") or [collection]
+
+    def artifact_types(project):
+        attempt("list")
+        return [SimpleNamespace(name="model")] if service.artifacts else []
+
+    def artifact_collections(project, type_name):
+        if not service.artifacts:  # as the real one, for a type that the project does not have
+            raise ValueError("Unable to parse 'ArtifactCollections' response data")
+        return [collection]
+
+    api.return_value.artifact_types.side_effect = artifact_types
+    api.return_value.artifact_collections.side_effect = artifact_collections
     service.api, service.add_artifact = api.return_value, add_artifact
     monkeypatch.delenv("NO_WANDB", raising=False)
     monkeypatch.setenv("WANDB_MODE", "offline")

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,12 +15,15 @@ from sb3_ext.cli.options import (
     GymPackages,
     Seed,
     Simulations,
-    settings_from,
+    Untrusted,
+    warn_of_no_effect,
 )
-from sb3_ext.errors import InputError, as_count
+from sb3_ext.errors import InputError, as_count, check_choice
+from sb3_ext.storage.trust import distrusting
 
 _PORT = "Flags of the earlier Gym-µRTS port"
 _VIDEOS = Path("videos")
+_MAX_GAMES = 10_000  # against one bot
 
 
 def _games_against(bot_envs: Sequence[str]) -> list[str]:
@@ -29,13 +31,15 @@ def _games_against(bot_envs: Sequence[str]) -> list[str]:
     opponents = []
     for pair in " ".join(bot_envs).split():
         name, _, count = pair.partition("=")
-        opponents += [name] * as_count(f"The number of games in --bot-envs {pair}", count or 1, 0, 10_000)
+        opponents += [name] * as_count(f"The number of games in --bot-envs {pair}", count or 1, 0, _MAX_GAMES)
+    if not opponents:
+        raise InputError("--bot-envs asks for no game at all.")
     return opponents
 
 
 def _checkpoint(model: Path, scratch: Path) -> Path:
-    from sb3_ext.algorithms.checkpoints import model_in
     from sb3_ext.export.gridnet import WEIGHT_SUFFIXES, import_gridnet
+    from sb3_ext.storage.checkpoints import model_in
 
     if model.suffix.lower() not in WEIGHT_SUFFIXES:
         return model_in(model)
@@ -44,10 +48,21 @@ def _checkpoint(model: Path, scratch: Path) -> Path:
 
 
 def _tell(report: dict[str, Any] | None, who: str) -> None:
-    if report is not None:
+    if report is None:
+        return
+    if report["forfeit"] is not None:
+        print(f"The game was forfeited after {report['length']} turns, and has no result.")
+    else:
         result = ("drew", "won", "lost")[report["outcome"]]
         print(f"{who}, as player {report['side']}, {result} after {report['length']} turns.")
         print(", ".join(f"{stat} {value:g}" for stat, value in report["stats"].items()))
+
+
+def _warn_of_unused(flags: dict[str, bool], why: str) -> None:
+    """:param flags: whether each was given"""
+    for flag, is_given in flags.items():
+        if is_given:
+            warn_of_no_effect(flag, why)
 
 
 def enjoy(
@@ -83,45 +98,96 @@ def enjoy(
     capture_video: Annotated[
         bool, typer.Option("--capture-video", help="Write each game to videos/.", rich_help_panel=_PORT)
     ] = False,
+    untrusted: Untrusted = False,
 ) -> None:
     """Watch an agent play.
 
     Example: sb3-ext enjoy --opponent scripted -o game.gif --every 5
     """
+    from sb3_ext.cli import contests
     from sb3_ext.evaluation.human import play_human
     from sb3_ext.evaluation.matches import Contest, Venue
     from sb3_ext.evaluation.playback import play
     from sb3_ext.evaluation.runs import newest_model
+    from sb3_ext.registry import ALGORITHMS
 
+    contests.check_terms(env, seed)
+    contests.check_output("-o", output)
     if model and agent_file:
         raise InputError(f"Give one model, not both {model} and --agent-file {agent_file}.")
-    opponents = _games_against(bot_envs) if bot_envs else [opponent]
-    if output and (capture_video or len(opponents) > 1):
-        raise InputError("-o takes one game. For several, use --capture-video alone.")
-    settings = settings_from(env_kwargs) | ({} if max_steps is None else {"max_steps": max_steps})
+    source = model or agent_file
     if human and (output or capture_video):
         raise InputError("--human plays in a window, and writes no file.")
-    default_env = "HexBattle-v0" if human else "MicroRTS-v0" if bot_envs or max_steps else "LuxS2-v0"
-    if human and opponent != "self" and not (model or agent_file):  # no agent is needed: `random` holds the seat
-        print(f"You play against {opponent}")
-        contest = Contest("random", opponent, env or default_env, seed, env_kwargs={"side": 0} | settings, is_bot=True)
-        _tell(play_human(contest.on_map(map_name), fps), "You")
-        return
-    source = model or agent_file or newest_model(algo, env or default_env)
 
-    with tempfile.TemporaryDirectory() as scratch:
+    named = None
+    overruled = {}
+    if bot_envs:
+        named = _games_against(bot_envs)
+        overruled["opponents"] = "--bot-envs"
+        _warn_of_unused({"--opponent": opponent != "self"}, "--bot-envs names the opponents")
+    elif opponent != "self":
+        named = [opponent]
+        overruled["opponents"] = "--opponent"
+    if map_name:
+        overruled["map"] = "--map"
+    if max_steps is not None:
+        overruled["max_steps"] = "--max-steps"
+    settings = contests.contest_settings(env_kwargs, overruled)
+    if max_steps is not None:
+        settings["max_steps"] = max_steps
+    opponents = contests.opponents_from(named, settings) or ["self"]
+    if output and (capture_video or len(opponents) > 1):
+        raise InputError("-o takes one game. For several, use --capture-video alone.")
+
+    has_agent = not human or "self" in opponents
+    if source:
+        _warn_of_unused({"--algo": algo != "mppo"}, "a model is named")
+    if not has_agent:
+        _warn_of_unused({"--deterministic": deterministic, "--simulations": simulations is not None}, "no agent plays")
+    if human:
+        _warn_of_unused({"--every": every != 1}, "--human shows every turn")
+    if output and output.suffix.lower() == ".json":
+        _warn_of_unused({"--every": every != 1, "--fps": fps is not None}, "a replay holds every turn and no pictures")
+
+    default_env = "LuxS2-v0"
+    if human:
+        default_env = "HexBattle-v0"
+    elif bot_envs or max_steps:
+        default_env = "MicroRTS-v0"
+    if not source and not has_agent and not bot_envs and len(opponents) == 1:  # `random` holds the person's seat
+        _warn_of_unused({"--algo": algo != "mppo"}, "no agent plays")
+        print(f"You play against {opponents[0]}")
+        settings = {"side": 0} | settings
+        contest = Contest("random", opponents[0], env or default_env, seed, env_kwargs=settings, is_bot=True)
+        with distrusting(untrusted):
+            _tell(play_human(contest.on_map(map_name), fps), "You")
+        return
+    if not source:
+        check_choice("algorithm", algo, ALGORITHMS)
+        source = newest_model(algo, env or default_env)
+
+    forfeits = []
+    with distrusting(untrusted), tempfile.TemporaryDirectory() as scratch:
         path = str(_checkpoint(source, Path(scratch)))
         for name in set(opponents[1:]):  # a misspelt bot must not wait for the games before it
             Venue(Contest(path, name, env, env_kwargs=settings), 1).env.close()
         for number, name in enumerate(opponents):
             rival = source if human and name == "self" else name
             print(f"You play against {rival}" if human else f"Playing {source} against {rival}")
-            contest = Contest(path, name, env, seed + number, deterministic, {"side": number % 2} | settings)
-            contest = replace(contest, simulations=simulations).on_map(map_name)
+            seated = {"side": number % 2} | settings
+            contest = Contest(path, name, env, seed + number, deterministic, seated, simulations=simulations)
+            contest = contest.on_map(map_name)
             file = _VIDEOS / f"{source.stem}-{number + 1}-{Path(name).stem}.mp4" if capture_video else output
-            report = play_human(contest, fps) if human else play(contest, file, fps, every, needs_display=not bot_envs)
+            try:
+                report = play_human(contest, fps) if human else play(contest, file, fps, every, not bot_envs)
+            except NotImplementedError as error:  # a game need not have a picture
+                raise InputError(f"{error} Give it a render method, or use sb3-ext evaluate.") from None
             _tell(report, "You" if human else "The agent")
             if report is None:
                 return
             if file is not None:
                 print(f"Wrote {file}")
+            if report["forfeit"] is not None:
+                forfeits.append(report["forfeit"])
+    if len(forfeits) == len(opponents):
+        raise InputError(f"Every game was forfeited. {forfeits[0]}")

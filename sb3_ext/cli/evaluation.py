@@ -3,7 +3,6 @@
 import json
 import sys
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,18 +18,21 @@ from sb3_ext.cli.options import (
     Seed,
     Simulations,
     Track,
+    Untrusted,
     WandbEntity,
     WandbProject,
-    settings_from,
+    warn_of_no_effect,
 )
-from sb3_ext.errors import InputError, as_number, check_choice
+from sb3_ext.errors import InputError, as_count, as_number, check_choice
+from sb3_ext.storage.trust import distrusting
 
 Opponents = Annotated[list[str] | None, typer.Option(help=OPPONENT_HELP, show_default="its usual bots")]
 Maps = Annotated[
     list[str] | None,
     typer.Option(help="Maps' names or files, or other env ids of the game.", show_default="the model's own"),
 ]
-Episodes = Annotated[int, typer.Option(min=1, help="Games for each pairing, half on each side.")]
+Episodes = Annotated[int, typer.Option(min=1, help="Games for each pairing, half on each side; up to a million.")]
+_POLL_SECONDS = 30
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON. The rows then go to standard error.")]
 
 
@@ -50,31 +52,37 @@ def evaluate(
     track: Track = False,
     wandb_project_name: WandbProject = "sb3",
     wandb_entity: WandbEntity = None,
+    untrusted: Untrusted = False,
 ) -> None:
     """Report wins, draws, losses and game statistics on each map against each opponent, with 95% intervals.
 
     Example: sb3-ext evaluate logs/mppo/LuxS2-v0_1 --opponents self scripted --episodes 200
     """
-    from sb3_ext.algorithms.checkpoints import model_in, read_settings
-    from sb3_ext.cli import tables
+    from sb3_ext.cli import contests, tables
     from sb3_ext.evaluation.matches import Contest, evaluate_all
-    from sb3_ext.evaluation.tracking import Tracker, Tracking, metrics_of
+    from sb3_ext.evaluation.tracking import Tracker, metrics_of
+    from sb3_ext.storage.checkpoints import model_in, read_settings
 
+    contests.check_terms(env, seed, episodes)
+    contests.check_output("--csv", csv)
     if csv is not None:
         check_choice("file type for --csv", csv.suffix.lower(), (".csv",))
-    contest = Contest(str(model_in(model)), "self", env, seed, deterministic, settings_from(env_kwargs))
-    contest = replace(contest, simulations=simulations)
-    rows, results = evaluate_all(contest, opponents, episodes, maps), []
-    tracking, config = Tracking(wandb_project_name, wandb_entity), {**vars(contest), "episodes": episodes}
-    with closing(Tracker(tracking if track else None, "evaluate", str(model), config)) as tracker:
-        for row in rows:
-            results.append(row)
-            print(tables.row_line(row), file=sys.stderr if as_json else sys.stdout, flush=True)
-            if csv is not None:
-                tables.write_csv(results, csv)
-        tracker.log(metrics_of(results), read_settings(contest.model, "num_timesteps")["num_timesteps"])
-        filmed = contest.on_map(maps and maps[0])
-        tracker.log_checkpoint(Path(contest.model), filmed.against(results[0]["opponent"]), artifact_type="evaluated")
+    settings = contests.contest_settings(env_kwargs, contests.overruled_by(opponents, maps, env))
+    opponents = contests.opponents_from(opponents, settings)
+    tracking = contests.tracking_from(track, wandb_project_name, wandb_entity)
+    results = []
+    with distrusting(untrusted):
+        contest = Contest(str(model_in(model)), "self", env, seed, deterministic, settings, simulations=simulations)
+        rows = evaluate_all(contest, opponents, episodes, maps)
+        with closing(Tracker(tracking, "evaluate", str(model), {**vars(contest), "episodes": episodes})) as tracker:
+            for row in rows:
+                results.append(row)
+                print(tables.row_line(row), file=sys.stderr if as_json else sys.stdout, flush=True)
+                if csv is not None:
+                    tables.write_csv(results, csv)
+            tracker.log(metrics_of(results), read_settings(contest.model, "num_timesteps")["num_timesteps"])
+            filmed = contest.on_map(maps and maps[0]).against(results[0]["opponent"])
+            tracker.log_checkpoint(Path(contest.model), filmed, artifact_type="evaluated")
     if as_json:
         print(json.dumps(results, indent=2))
     else:
@@ -95,30 +103,43 @@ def watch(
     gym_packages: GymPackages = None,
     gif: Annotated[bool, typer.Option("--gif", help="Make a GIF of each checkpoint.")] = False,
     timeout: Annotated[float, typer.Option(help="Seconds until an evaluation is given up.")] = 3600,
-    poll: Annotated[float, typer.Option(help="Seconds between looks at the source.")] = 30,
+    poll: Annotated[float, typer.Option(help="Seconds between looks at the source.")] = _POLL_SECONDS,
     once: Annotated[bool, typer.Option("--once", help="Stop when all that is there now has been seen to.")] = False,
     track: Track = False,
     wandb_project_name: WandbProject = "sb3",
     wandb_entity: WandbEntity = None,
+    simulations: Simulations = None,
+    untrusted: Untrusted = False,
 ) -> None:
     """Evaluate each new checkpoint once, into SQLite and TensorBoard.
 
     Example: sb3-ext watch logs/mppo/HexBattle-v0_1 --opponents stupid --shard 0/2 --gif
     """
+    from sb3_ext.cli import contests
     from sb3_ext.evaluation.matches import Contest
     from sb3_ext.evaluation.sources import WANDB, source_at
-    from sb3_ext.evaluation.tracking import Tracker, Tracking
+    from sb3_ext.evaluation.tracking import Tracker
     from sb3_ext.evaluation.watcher import Shard, Terms, Watcher
+    from sb3_ext.search.search import MAX_SIMULATIONS
 
-    found, share = source_at(source), Shard.parse(shard)
-    timeout, poll = as_number("--timeout", timeout, 0.1, 1e7), as_number("--poll", poll, 0, 1e7)
-    terms = Terms(Contest("", "self", env, seed, deterministic, settings_from(env_kwargs)), opponents, maps, episodes)
+    contests.check_terms(env, seed, episodes)
+    found = source_at(source)
+    share = Shard.parse(shard)
+    timeout = as_number("--timeout", timeout, 0.1, 1e7)
+    poll = as_number("--poll", poll, 0, 1e7)
+    if once and poll != _POLL_SECONDS:
+        warn_of_no_effect("--poll", "--once looks only once")
+    if simulations is not None:
+        as_count("--simulations", simulations, 0, MAX_SIMULATIONS)
+    settings = contests.contest_settings(env_kwargs, contests.overruled_by(opponents, maps, env))
+    contest = Contest("", "self", env, seed, deterministic, settings, simulations=simulations)
+    terms = Terms(contest, contests.opponents_from(opponents, settings), maps, episodes)
     output = output or Path("" if source.startswith(WANDB) else source, "watch")
-    tracking = Tracking(wandb_project_name, wandb_entity) if track else None
+    tracking = contests.tracking_from(track, wandb_project_name, wandb_entity)
     with closing(Tracker(tracking, "watch", f"{source} {shard}", {"source": source, "shard": shard})) as tracker:
         print(f"Watching {source}; results go to {output}", flush=True)
         watcher = Watcher(found, terms, output, share, tracker, timeout, gif, gym_packages or [])
-        with suppress(KeyboardInterrupt):
+        with distrusting(untrusted), suppress(KeyboardInterrupt):
             if left := watcher.run(None if once else poll):
                 raise InputError(f"{left} checkpoints could not be evaluated, or their results not written back.")
 
@@ -132,12 +153,13 @@ def rate(
     gym_packages: GymPackages = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The plot to write.")] = Path("ratings.png"),
     as_json: AsJson = False,
+    untrusted: Untrusted = False,
 ) -> None:
     """Let all play all, and print and plot their ratings.
 
     Example: sb3-ext rate logs/mppo/HexBattle-v0_1/rl_model_*.zip random stupid tactician
     """
-    from sb3_ext.cli import tables
+    from sb3_ext.cli import contests, tables
     from sb3_ext.evaluation import ratings
     from sb3_ext.evaluation.matches import Contest
 
@@ -146,8 +168,11 @@ def rate(
         print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
 
     check_choice("file type for the plot", output.suffix.lower(), (".png",))
-    terms = Contest("", "self", env, seed, env_kwargs=settings_from(env_kwargs))
-    results = ratings.play_league(players, terms, episodes, report)
+    contests.check_terms(env, seed, episodes)
+    contests.check_output("-o", output)
+    settings = contests.contest_settings(env_kwargs, {"opponents": "the list of players"})
+    with distrusting(untrusted):
+        results = ratings.play_league(players, Contest("", "self", env, seed, env_kwargs=settings), episodes, report)
     rated = ratings.ratings_from(results)
     if as_json:
         print(json.dumps({"ratings": [row._asdict() for row in rated], "results": results}, indent=2))

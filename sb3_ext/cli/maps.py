@@ -69,7 +69,7 @@ def rebalance(
         float | None, typer.Option(help="Repeat until win rates, net of noise, have this standard deviation.")
     ] = None,
     rounds: Annotated[
-        int | None, typer.Option(min=1, show_default=f"1, or {_MOST_ROUNDS} at most with a target")
+        int | None, typer.Option(min=1, max=1000, show_default=f"1, or {_MOST_ROUNDS} at most with a target")
     ] = None,
     battles: Annotated[int | None, typer.Option(help="In each round.", show_default="20 for each army")] = None,
     db: Annotated[Path | None, typer.Option(help="Results of `measure`, read for the first round.")] = None,

@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,10 +30,13 @@ GymPackages = Annotated[
     list[str] | None, typer.Option(help="Modules to import first, which register your own games.", callback=_import_all)
 ]
 Track = Annotated[bool, typer.Option("--track", help="Send the results to Weights & Biases, unless NO_WANDB is set.")]
+Untrusted = Annotated[
+    bool, typer.Option("--untrusted", help="Refuse any checkpoint that holds code, instead of running that code.")
+]
 WandbProject = Annotated[str, typer.Option(help="With --track.")]
 WandbEntity = Annotated[str | None, typer.Option(help="With --track.")]
 _LIST_FLAGS = ("--opponents", "--maps", "--env-kwargs", "--bot-envs", "--gym-packages")
-OPPONENT_HELP = "A bot's name, self, a checkpoint, or a competition bot's main.py."
+OPPONENT_HELP = "A bot's name, self, a checkpoint, or a competition bot's main.py or executable."
 
 
 class ListsLikeTheZoo(TyperCommand):
@@ -51,4 +55,14 @@ class ListsLikeTheZoo(TyperCommand):
 
 
 def settings_from(pairs: Sequence[str] | None) -> dict[str, Any]:
-    return dict(parse_setting(pair, ":") for pair in pairs or ())
+    settings: dict[str, Any] = {}
+    for pair in pairs or ():
+        name, value = parse_setting(pair, ":")
+        if settings.get(name, value) != value:
+            warn_of_no_effect(f"The earlier {name} in --env-kwargs", "it is given again")
+        settings[name] = value
+    return settings
+
+
+def warn_of_no_effect(what: str, why: str) -> None:
+    print(f"Warning: {what} has no effect, since {why}.", file=sys.stderr, flush=True)

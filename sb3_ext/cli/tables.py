@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from rich.console import Console
@@ -22,7 +23,9 @@ def outcome_line(results: Sequence[dict[str, Any]]) -> str:
     """Of these results together."""
     wins, draws, losses = (sum(row[key] for row in results) for key in ("wins", "draws", "losses"))
     low, high = share_interval(wins, total := wins + draws + losses)
-    return f"{wins} wins, {draws} draws, {losses} losses; win rate {wins / total:.1%} ({low:.1%} to {high:.1%})"
+    line = f"{wins} wins, {draws} draws, {losses} losses; win rate {wins / total:.1%} ({low:.1%} to {high:.1%})"
+    forfeits = sum(row["forfeits"] for row in results)
+    return f"{line}; {forfeits} more forfeited" if forfeits else line
 
 
 def row_line(row: dict[str, Any]) -> str:
@@ -32,7 +35,9 @@ def row_line(row: dict[str, Any]) -> str:
 
 
 def _total_line(rows: Sequence[dict[str, Any]]) -> str:
-    reward, length = (sum(row[key] for row in rows) / len(rows) for key in ("mean_reward", "mean_length"))
+    episodes = [row["episodes"] for row in rows]
+    reward = fmean([row["mean_reward"] for row in rows], episodes)
+    length = fmean([row["mean_length"] for row in rows], episodes)
     return f"{outcome_line(rows)}; reward {_figure(reward)}, length {_figure(length)}"
 
 
@@ -57,7 +62,7 @@ def print_summary(results: list[dict[str, Any]]) -> None:
     if len(results) > 1:
         print(f"In all: {_total_line(results)}")
     for name, rows in by_map.items():
-        keys = ("episodes", "wins", "draws", "losses", "mean_length", "mean_reward")
+        keys = ("episodes", "wins", "draws", "losses", "forfeits", "mean_length", "mean_reward")
         figures = [{key: row[key] for key in keys} | row["stats"] for row in rows]
         lines = ([key, *(each[key] for each in figures)] for key in figures[0])
         print_table(name, ["opponent", *(row["opponent"] for row in rows)], lines)

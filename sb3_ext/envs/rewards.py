@@ -8,13 +8,18 @@ import numpy as np
 from sb3_ext.errors import check_keys
 from sb3_ext.schedules import parse_schedule, value_at
 
+_MAX_WEIGHT = 1e15  # rewards are float32, and losses square them
+
 
 class RewardWeights:
     """Each weight is a number or a schedule. A reward that is not named counts for nothing."""
 
     def __init__(self, kind: str, weights: Mapping[str, Any], names: Sequence[str]) -> None:
         check_keys(kind, weights, names)
-        self._settings = [parse_schedule(f"The weight of {kind} {name}", weights.get(name, 0)) for name in names]
+        self._settings = [
+            parse_schedule(f"The weight of {kind} {name}", weights.get(name, 0), -_MAX_WEIGHT, _MAX_WEIGHT)
+            for name in names
+        ]
         self.move_to(progress_remaining=1.0)
 
     def move_to(self, progress_remaining: float) -> None:

@@ -10,8 +10,9 @@ import scipy
 import torch as th
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.algorithms.checkpoints import read_settings
+from sb3_ext.envs.arena import Arena
 from sb3_ext.errors import InputError, as_count, check_choice
+from sb3_ext.games.program import is_program
 from sb3_ext.registry import (
     TEST_SEEDS,
     check_env_settings,
@@ -23,9 +24,14 @@ from sb3_ext.registry import (
     observation_settings,
     playback_settings,
 )
+from sb3_ext.storage.checkpoints import read_settings
 
+MAX_EPISODES = 1_000_000
+MAX_SEED = 2**32 - 1
 _MAX_TABLES = 32
-_TRAINING_ONLY = ("opponents", "pool", "side", "mirror")
+_MAX_PROGRAM_TABLES = 2  # each is a process
+_HOPELESS_FORFEITS = 4  # at every table, with no game finished: a bot that hangs would take hours to forfeit them all
+_TRAINING_ONLY = ("opponents", "pool", "side", "mirror", "max_forfeits")
 
 
 @dataclass(frozen=True)
@@ -78,23 +84,28 @@ class Venue:
     """The env and the agent of a `Contest`. The agent has one side of each table, and changes sides each game."""
 
     def __init__(self, contest: Contest, n_tables: int, **extra_settings: Any) -> None:
+        if contest.opponent == "":
+            raise InputError("An opponent's name is empty.")
         contest = contest.resolved()
         self.env_id = str(contest.env_id)
-        seed = as_count("seed", contest.seed, 0, 2**32 - 1)
-        settings = {**(contest.env_kwargs or {}), **extra_settings, "opponents": contest.opponent, "mirror": False}
+        seed = as_count("seed", contest.seed, 0, MAX_SEED)
+        settings = {"max_forfeits": None, **(contest.env_kwargs or {}), **extra_settings}
+        settings |= {"opponents": contest.opponent, "mirror": False}
         check_env_settings(settings)
         probe = make_vec_env(self.env_id, **settings)
-        self.team_size = probe.game.team_size
+        self.team_size = min(probe.game.seat_table.team_sizes)
         probe.close()
         self.env: VecEnv = make_vec_env(self.env_id, n_tables * self.team_size, TEST_SEEDS + seed, **settings)
-        self.game = self.env.get_attr("game", 0)[0]
+        self.arena: Arena = self.env.arena
+        self.game = self.arena.game
         self.agent: Any
         if contest.is_bot:
-            self.env.env_method("check_teacher", contest.model)
-            self.agent = lambda _, memories: (np.stack(self.env.env_method("bot_actions", contest.model)), [*memories])
+            check_choice("bot", contest.model, self.game.bot_names, ", or a checkpoint's .zip or a run's folder")
+            self.arena.check_teacher(contest.model)
+            self.agent = lambda _, memories: (self.arena.bot_actions(contest.model), list(memories))
         else:
             self.agent = load_agent(contest.model, self.game, contest.deterministic, contest.simulations)
-            self.env.env_method("bind_learner", self.agent)
+            self.arena.bind_learner(self.agent)
         th.manual_seed(seed)
 
     def ticks(self) -> Iterator[list[dict[str, Any]]]:
@@ -121,36 +132,55 @@ def mean_interval(values: Sequence[float]) -> list[float] | None:
     return [float(np.mean(values) - reach), float(np.mean(values) + reach)]
 
 
-def evaluate(contest: Contest, episodes: int) -> dict[str, Any]:
-    """Wins, draws, losses and mean statistics over `episodes` games, half on each side."""
-    episodes = as_count("episodes", episodes)
-    is_program = contest.opponent.endswith(".py")  # each of its tables is a process
-    # Each table plays a fixed number, since "the first to finish" would favour short games. A divisor wastes none.
-    most = min(episodes, 2 if is_program else _MAX_TABLES)
-    n_tables = next((n for n in range(most, most // 2, -1) if episodes % n == 0), most)
-    venue = Venue(contest, n_tables)
+def _count_tables(episodes: int, opponent: str) -> int:
+    """A divisor of `episodes` wastes no game, so one is chosen where it is not much smaller."""
+    most = min(episodes, _MAX_PROGRAM_TABLES if is_program(opponent) else _MAX_TABLES)
+    return next((n for n in range(most, most // 2, -1) if episodes % n == 0), most)
+
+
+def _play_games(venue: Venue, shares: list[int]) -> tuple[list[dict[str, Any]], int]:
+    """The games that had a result, and the number of forfeits.
+
+    :param shares: how many games each table plays. "The first to finish" would favour short games.
+    """
     games: list[dict[str, Any]] = []
-    to_play = [len(share) for share in np.array_split(range(episodes), n_tables)]
-    try:
-        for infos in venue.ticks():
-            for table, info in enumerate(infos):
-                if "match" in info and to_play[table]:
-                    to_play[table] -= 1
-                    games.append({**info["match"], **info["episode"]})
-            if len(games) == episodes:
-                break
-    finally:
-        venue.env.close()
-    outcomes, rewards = [game["outcome"] for game in games], [game["r"] for game in games]
+    played = [0] * len(shares)
+    first_forfeit = None
+    for infos in venue.ticks():
+        for table, info in enumerate(infos):
+            if "match" not in info or played[table] == shares[table]:
+                continue
+            played[table] += 1
+            match = info["match"]
+            first_forfeit = first_forfeit or match["forfeit"]
+            if match["forfeit"] is None:
+                games.append({"outcome": match["outcome"], "stats": match["stats"], **info["episode"]})
+        if not games and (played == shares or min(played) >= _HOPELESS_FORFEITS):
+            raise InputError(f"Every game was forfeited ({sum(played)} played). {first_forfeit}")
+        if played == shares:
+            break
+    return games, sum(played) - len(games)
+
+
+def evaluate(contest: Contest, episodes: int) -> dict[str, Any]:
+    """Wins, draws, losses and mean statistics over `episodes` games, half on each side, less any that are forfeited."""
+    episodes = as_count("episodes", episodes, 1, MAX_EPISODES)
+    n_tables = _count_tables(episodes, contest.opponent)
+    venue = Venue(contest, n_tables)
+    with closing(venue.env):
+        games, forfeits = _play_games(venue, [len(share) for share in np.array_split(range(episodes), n_tables)])
+    outcomes = [game["outcome"] for game in games]
+    rewards = [game["r"] for game in games]
     return {
         "opponent": contest.opponent,
         "map": venue.game.map_name or venue.env_id,
-        "episodes": episodes,
+        "episodes": len(games),
         "wins": outcomes.count(1),
         "draws": outcomes.count(0),
         "losses": outcomes.count(-1),
-        "win_rate": outcomes.count(1) / episodes,
-        "win_rate_interval": share_interval(outcomes.count(1), episodes),
+        "forfeits": forfeits,
+        "win_rate": outcomes.count(1) / len(games),
+        "win_rate_interval": share_interval(outcomes.count(1), len(games)),
         "mean_length": float(np.mean([game["l"] for game in games])),
         "mean_reward": float(np.mean(rewards)),
         "mean_reward_interval": mean_interval(rewards),

@@ -17,13 +17,21 @@ from sb3_ext.errors import InputError, as_count, as_number, check_choice
 from sb3_ext.evaluation.matches import Contest, Venue
 from sb3_ext.files import atomic_write
 
+MAX_GIF_FRAMES = 10_000  # all are held in memory
+MAX_FPS = 1000
 Show = Callable[[np.ndarray], None]
 
 
 @contextmanager
 def _gif(path: Path, fps: float) -> Iterator[Show]:
     frames: list[Image.Image] = []
-    yield lambda picture: frames.append(Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE))
+
+    def add(picture: np.ndarray) -> None:
+        if len(frames) == MAX_GIF_FRAMES:
+            raise InputError(f"A GIF holds up to {MAX_GIF_FRAMES:,} pictures. Raise --every, or write an .mp4.")
+        frames.append(Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE))
+
+    yield add
     with atomic_write(path) as file:
         # Viewers slow down a GIF whose frames last under 20 ms.
         frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=max(1000 / fps, 20), loop=0)
@@ -68,20 +76,25 @@ def play(
     if output is not None:
         check_choice("file type", output.suffix.lower(), (".gif", ".mp4", ".json"))
     wants_replay = output is not None and output.suffix.lower() == ".json"
-    if wants_replay and not hasattr(Venue(contest, 1).game, "replay"):
-        raise InputError("This game has no replay format. Write a .gif or an .mp4.")
+    if wants_replay:
+        with closing((probe := Venue(contest, 1)).env):
+            if not hasattr(probe.game, "replay"):
+                raise InputError("This game has no replay format. Write a .gif or an .mp4.")
     venue = Venue(contest, 1, **({"record_replays": True} if wants_replay else {}))
-    arena, report = venue.env.get_attr("arena", 0)[0], None
-    fps = venue.game.render_fps if fps is None else as_number("fps", fps, 0.1)
+    arena = venue.arena
+    report = None
+    fps = venue.game.render_fps if fps is None else as_number("fps", fps, 0.1, MAX_FPS)
     with closing(venue.env), _screen(venue.env_id, output, fps, needs_display) as show:
         # Stepping the arena, not the env, leaves the last position on the board to be drawn.
         venue.env.reset()
-        memories, tick = [None] * arena.n_rows, 0
+        memories = [None] * arena.n_rows
+        tick = 0
         while report is None:
             if show and tick % every == 0:
                 show(venue.game.render(0))
             actions, memories = venue.agent(arena.observe(), memories)
-            report, tick = arena.step(actions).infos[0].get("match"), tick + 1
+            report = arena.step(actions).infos[0].get("match")
+            tick += 1
         if show:
             show(venue.game.render(0))
         elif output is not None:

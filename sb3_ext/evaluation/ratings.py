@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from openskill.models import BradleyTerryFull
 
-from sb3_ext.algorithms.checkpoints import model_in
 from sb3_ext.errors import InputError
 from sb3_ext.evaluation.matches import Contest, Venue, evaluate
 from sb3_ext.files import atomic_write
+from sb3_ext.games.program import is_program
+from sb3_ext.storage.checkpoints import model_in
 
 _ORDERS = 10
 
@@ -54,8 +55,8 @@ def play_league(
     players: Sequence[str], terms: Contest, episodes: int, report: Callable[[dict[str, Any]], None]
 ) -> list[dict[str, Any]]:
     """One result for each pair. The env and its settings are those of `terms`, or else the first checkpoint's."""
-    players = sorted(dict.fromkeys(players), key=lambda name: name.endswith(".py"))  # a program can only be an opponent
-    if len(players) < 2 or players[-2].endswith(".py"):
+    players = sorted(dict.fromkeys(players), key=is_program)  # a program can only be an opponent
+    if len(players) < 2 or is_program(players[-2]):
         raise InputError("A league needs two different players or more, of which at most one is a competition bot.")
     if clashing := {"self", "pool"} & set(players):
         raise InputError(f"{clashing.pop()!r} is no player of a league: name a bot or a checkpoint.")
@@ -79,7 +80,7 @@ def play_league(
 
 
 def _is_model(name: str) -> bool:
-    return name.endswith(".zip") or Path(name).is_dir()
+    return name.lower().endswith(".zip") or Path(name).is_dir()
 
 
 def plot(ratings: Sequence[Rating], path: Path) -> None:

@@ -5,9 +5,9 @@ import itertools
 from pathlib import Path
 
 import sb3_ext
-from sb3_ext.algorithms.checkpoints import model_in
 from sb3_ext.errors import InputError
 from sb3_ext.registry import game_ids, game_of
+from sb3_ext.storage.checkpoints import model_in
 
 # Where training writes, and then the agents that come with a checkout.
 DEFAULT_FOLDERS = (Path("logs"), *Path(sb3_ext.__file__).parent.parent.glob("pretrained"))
@@ -16,7 +16,7 @@ DEFAULT_FOLDERS = (Path("logs"), *Path(sb3_ext.__file__).parent.parent.glob("pre
 def run_numbers(algo_folder: Path, env_name: str) -> list[int]:
     """Newest first."""
     endings = (run.name.removeprefix(f"{env_name}_") for run in algo_folder.glob(f"{glob.escape(env_name)}_*"))
-    return sorted((int(ending) for ending in endings if ending.isdigit()), reverse=True)
+    return sorted((int(ending) for ending in endings if ending.isdecimal()), reverse=True)
 
 
 def newest_model(algo: str, env_id: str, folders: tuple[Path, ...] = DEFAULT_FOLDERS) -> Path:

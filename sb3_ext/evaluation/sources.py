@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from sb3_ext.algorithms.checkpoints import RESUME_FILE
 from sb3_ext.errors import InputError
 from sb3_ext.evaluation.tracking import MODEL_FILE, MODEL_TYPE, is_forbidden
+from sb3_ext.storage.checkpoints import RESUME_FILE
 
 WANDB = "wandb://"
 
@@ -82,7 +82,11 @@ class WandbSource:
         import wandb
 
         def list_mine() -> list[tuple[str, str]]:
-            collections = wandb.Api().artifact_collections(self.project, MODEL_TYPE)
+            api = wandb.Api()
+            # Asked for a type that nothing has been logged as yet, W&B raises as it does for a missing project.
+            if MODEL_TYPE not in [each.name for each in api.artifact_types(self.project)]:
+                return []
+            collections = api.artifact_collections(self.project, MODEL_TYPE)
             self._artifacts = {each.name: each for collection in collections for each in collection.artifacts()}
             return [(name, artifact.digest) for name, artifact in self._artifacts.items() if is_mine(name)]
 

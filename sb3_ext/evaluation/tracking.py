@@ -10,15 +10,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sb3_ext.algorithms.checkpoints import read_manifest, read_settings
 from sb3_ext.evaluation.matches import Contest
 from sb3_ext.evaluation.playback import film
+from sb3_ext.storage.checkpoints import read_manifest, read_settings
 
 MODEL_TYPE, MODEL_FILE, STEP = "model", "model.zip", "global_step"
+_LOGIN_VARIABLES = ("WANDB_API_KEY", "WANDB_BASE_URL")
 
 
 def is_forbidden() -> bool:
     return os.environ.get("NO_WANDB", "").strip().lower() not in ("", "0", "false", "no")
+
+
+def _login_here() -> dict[str, str]:
+    return {name: os.environ[name] for name in _LOGIN_VARIABLES if os.environ.get(name)}
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Tracking:
     tags: list[str] = field(default_factory=list)
     # Read where the command was given, so that "offline" holds on a cluster's other nodes too.
     mode: str | None = field(default_factory=lambda: os.environ.get("WANDB_MODE"))
+    # The same for the key and the server. So a `Tracking` goes from process to process in memory, never into a file.
+    login: dict[str, str] = field(default_factory=_login_here, repr=False)
 
 
 class Tracker:
@@ -46,10 +53,12 @@ class Tracker:
         self._failed: set[str] = set()
         if tracking is not None and not is_forbidden():
             with self.surviving("start"):
+                os.environ.update(tracking.login)  # `wandb.login` would write the key to ~/.netrc
                 import wandb
 
                 resume = {"id": run_id, "resume": "allow"} if run_id else {}
                 settings: Any = {**vars(tracking), "job_type": job, "name": name, "config": config, **resume}
+                del settings["login"]
                 self._run = wandb.init(**settings, reinit="create_new")
                 # W&B's own step may only rise, and a resumed run or a watcher goes back.
                 self._run.define_metric("*", step_metric=STEP)
@@ -115,6 +124,7 @@ def metrics_of(results: list[dict[str, Any]]) -> dict[str, float]:
         for row in results
         for name, value in {
             **{key: row[key] for key in ("win_rate", "mean_reward", "mean_length")},
+            "forfeits": row.get("forfeits", 0),  # the watcher's older rows have none
             **row["stats"],
         }.items()
     }

@@ -15,7 +15,6 @@ from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
-from sb3_ext.algorithms.checkpoints import read_settings
 from sb3_ext.database import open_database, transaction
 from sb3_ext.errors import InputError, import_users_module
 from sb3_ext.evaluation.isolation import CallFailed, Isolated
@@ -23,6 +22,7 @@ from sb3_ext.evaluation.matches import Contest, evaluate_all
 from sb3_ext.evaluation.playback import play
 from sb3_ext.evaluation.sources import Source
 from sb3_ext.evaluation.tracking import Tracker, metrics_of
+from sb3_ext.storage.checkpoints import read_settings
 
 FORMAT_VERSION, ATTEMPTS = 1, 3
 _SCHEMA = (
@@ -39,7 +39,10 @@ Key = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Terms:
-    """How every checkpoint is evaluated. Under other terms, a checkpoint is new again."""
+    """How every checkpoint is evaluated. Under other terms, a checkpoint is new again.
+
+    Its JSON is part of each row's key, so a new field here or in `Contest` must stay out of that at its default.
+    """
 
     contest: Contest  # its model and opponent are filled in
     opponents: list[str] | None
@@ -54,9 +57,11 @@ class Shard:
 
     @classmethod
     def parse(cls, text: str) -> "Shard":
-        found = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
+        found = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
         if found is None or int(found[1]) >= int(found[2]):
-            raise InputError(f"--shard takes i/N, with i from 0 to N - 1, such as 0/3; got {text!r}.")
+            raise InputError(
+                f"--shard takes i/N, with N below a million and i from 0 to N - 1, such as 0/3; got {text!r}."
+            )
         return cls(int(found[1]), int(found[2]))
 
     def owns(self, name: str) -> bool:
@@ -72,7 +77,7 @@ def _evaluate(path: Path, terms: Terms, packages: list[str], gif: Path | None) -
     if gif is not None:
         try:
             play(contest.on_map(terms.maps and terms.maps[0]).against(results[0]["opponent"]), gif)
-        except (NotImplementedError, OSError) as error:  # the results stand without it
+        except (NotImplementedError, OSError, InputError) as error:  # the results stand without it
             print(f"No GIF for {gif.stem}: {error}", flush=True)
     return read_settings(path, "num_timesteps")["num_timesteps"], results
 
@@ -141,7 +146,7 @@ class Watcher:
             if (added := database.execute(add, (*key, step))).rowcount:  # or a twin of this shard was first
                 rows = [(added.lastrowid, *(row[name] for name in _COLUMNS), json.dumps(row)) for row in results]
                 database.executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        rates = ", ".join(f"{row['win_rate']:.0%} against {row['opponent']} on {row['map']}" for row in results)
+        rates = ", ".join(_rate_of(row) for row in results)
         print(f"{key[0]}, step {step:,}: {rates}", flush=True)
 
     def _gif(self, key: Key) -> Path | None:
@@ -156,6 +161,11 @@ class Watcher:
         self.tracker.log({str(PurePosixPath(run, tag)): value for tag, value in metrics.items()}, step)
         if (gif := self._gif(key)) is not None and gif.exists():
             self.tracker.log_video(gif, step)
+
+
+def _rate_of(row: dict[str, Any]) -> str:
+    forfeits = f" ({row['forfeits']} more forfeited)" if row["forfeits"] else ""
+    return f"{row['win_rate']:.0%} against {row['opponent']} on {row['map']}{forfeits}"
 
 
 def _file_name(name: str) -> str:

@@ -1,5 +1,7 @@
 import csv
 import json
+import os
+import pickle
 import shutil
 
 import numpy as np
@@ -9,6 +11,7 @@ import wandb
 import sb3_ext
 from sb3_ext.evaluation.matches import mean_interval, share_interval
 from sb3_ext.evaluation.ratings import ratings_from
+from sb3_ext.evaluation.tracking import Tracker, Tracking
 
 
 def test_intervals_match_worked_figures():
@@ -78,3 +81,15 @@ def test_a_whole_league_plays_under_one_set_of_rules(run, tmp_path):
         sb3_ext.MPPO("MlpPolicy", sb3_ext.make_vec_env("Brawl-v0", **settings)).save(tmp_path / name)
     results = json.loads(run("rate", "a.zip", "b.zip", "random", "--episodes", 4, "--json"))["results"]
     assert min(row["mean_length"] for row in results) > 2
+
+
+def test_wandbs_key_and_server_go_with_the_tracking_to_another_process(fake_wandb, monkeypatch):
+    login = {"WANDB_API_KEY": "k" * 40, "WANDB_BASE_URL": "http://127.0.0.1:9"}
+    for name, value in login.items():
+        monkeypatch.setenv(name, value)
+    sent = pickle.dumps(Tracking())
+    for name in login:
+        monkeypatch.delenv(name)
+    Tracker(tracking := pickle.loads(sent), "member", None, {})
+    assert {name: os.environ[name] for name in login} == login
+    assert "kkkk" not in f"{tracking} {fake_wandb.runs[0].asked_for}"

@@ -127,3 +127,16 @@ def test_bad_input(run, tmp_path):
     (tmp_path / "watch").mkdir()
     query(tmp_path / "watch", "CREATE TABLE later (x)"), query(tmp_path / "watch", "PRAGMA user_version = 2")
     assert "newer format" in run("watch", ".", "--once")
+
+
+def test_a_wandb_project_with_no_model_yet_is_no_failure(run, fake_wandb):
+    assert run("watch", "wandb://me/nim", "--once").startswith("Watching")
+
+
+def test_the_second_process_distrusts_too(run, tmp_path):
+    sys.argv.append("sb3-ext")  # `run` has emptied it, and a new process reads it
+    save_checkpoints(tmp_path, [1])
+    sb3_ext.MPPO("MlpPolicy", sb3_ext.make_vec_env("Nim-v0"), learning_rate=lambda _: 0.1).save(tmp_path / "code.zip")
+    assert "1 checkpoints could not be evaluated" in run("watch", ".", *OPTIONS, "--once", "--untrusted")
+    assert query(tmp_path / "watch", "SELECT name FROM checkpoints") == [("rl_model_1_steps.zip",)]
+    assert "not trusted" in query(tmp_path / "watch", "SELECT reason FROM failures")[0][0]
