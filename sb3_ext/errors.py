@@ -5,12 +5,18 @@ import errno
 import importlib
 import inspect
 import math
+import sysconfig
+import traceback
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 _MOST_LISTED = 50
 _UNHARMED = "The checkpoints saved so far are unharmed."
+_LIBRARIES = ("<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parent))
+_warned: dict[Any, Any] = {}
 
 
 class InputError(ValueError):
@@ -27,9 +33,30 @@ def without_traceback() -> Iterator[None]:
     except FloatingPointError as error:
         raise SystemExit(f"Error: {error} {_UNHARMED}") from None
     except OSError as error:
-        if error.errno != errno.ENOSPC:
-            raise
-        raise SystemExit(f"Error: The disk is full. {_UNHARMED}") from None
+        cause = f"The disk is full. {_UNHARMED}" if error.errno == errno.ENOSPC else error
+        raise SystemExit(f"Error: {cause}") from None
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Around code that runs a user's own, or hands their settings to a library: any failure is theirs to mend.
+
+    :param what: begins the message, as in "Cannot import orchard"
+    """
+    try:
+        yield
+    except (InputError, FloatingPointError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames[2:] if not frame.filename.startswith(_LIBRARIES)]
+        place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+        raise InputError(f"{what}: {type(error).__name__}: {error}{place}") from error
+
+
+def warn(message: str) -> None:
+    """A `UserWarning` about the user's input, shown once and without a line of our source."""
+    warnings.warn_explicit(message, UserWarning, "sb3_ext", 0, registry=_warned)
 
 
 def check_choice(kind: str, name: Any, choices: Iterable[str], others: str = "") -> None:
@@ -57,10 +84,8 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def import_users_module(name: str) -> None:
-    try:
+    with blaming(f"Cannot import {name}"):
         importlib.import_module(name.removesuffix(".py"))
-    except ModuleNotFoundError as error:
-        raise InputError(f"Cannot import {name}: {error}.") from None
 
 
 def keywords_of(*functions: Callable[..., Any]) -> set[str]:
@@ -95,6 +120,8 @@ def as_number(name: str, value: Any, low: float = -math.inf, high: float = math.
         number = float(value)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a number, got {value!r}.") from None
+    except OverflowError:
+        raise InputError(f"{name} is too large.") from None
     if not math.isfinite(number):
         raise InputError(f"{name} must be finite, got {value!r}.")
     if not low <= number <= high:

@@ -18,9 +18,9 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_ext.registry import ALGORITHMS, load_model
+from sb3_ext.runs.recipes import default_recipes
 from sb3_ext.yaml_text import read_yaml
 from sb3_ext.zoo.commands import run_training
-from sb3_ext.zoo.recipes import default_recipes
 
 ENV_IDS = ("CartPole-v1", "Acrobot-v1")
 EPISODES, TEST_SEED = 100, 10**6

@@ -10,7 +10,7 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.distributions import MaskableMultiCategoricalDistribution
 
 from sb3_ext import MaskedDistribution, make_vec_env
-from sb3_ext.zoo.recipes import default_recipes
+from sb3_ext.runs.recipes import default_recipes
 from scripts.stock import Flattened, build, rate, read_recipe
 
 ENV_ID = "LuxS2-v0"

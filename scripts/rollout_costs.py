@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.zoo.experiment import Experiment
+from sb3_ext.runs.experiment import Experiment
+from sb3_ext.runs.plan import Plan
+from sb3_ext.runs.run import Run
 
 WARM_UP, MEASURED = 2, 3
 
@@ -30,11 +32,11 @@ def costs(model: Any, callback: Any) -> list[float]:
 
 def main() -> None:
     for env_id in ("LuxS2-v0", "MicroRTS8x8-v0", "HexBattle-v0"):
-        with tempfile.TemporaryDirectory() as folder:
-            model = Experiment.read("mppo", env_id, None).manager(Path(folder), {"warm_start": None}, 1).build()
+        plan = Experiment(Plan.read("mppo", env_id)).plan({"warm_start": None}, seed=1)
+        with tempfile.TemporaryDirectory() as folder, Run.at(plan, Path(folder)) as run:
+            model = run.model
             _, callback = model._setup_learn(10**9)
             size, worker, learner = np.mean([costs(model, callback) for _ in range(WARM_UP + MEASURED)][WARM_UP:], 0)
-            model.env.close()
         print(
             f"{env_id}: {model.n_envs * model.n_steps:,} steps in {size:.1f} MB; workers {worker:.2f} s, "
             f"learner {learner:.2f} s; one learner feeds {worker / learner:.1f} workers",

@@ -40,7 +40,7 @@ def test_every_public_name_exists():
 def test_a_wheel_brings_the_hook_and_the_recipes(tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
     shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "logs", "runs")
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "logs", "events.out.*")
     )
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
     shutil.rmtree(source)

@@ -9,8 +9,9 @@ import typer
 
 from sb3_ext.cli import evaluation, maps, tuning
 from sb3_ext.cli.enjoy import enjoy
-from sb3_ext.cli.options import EnvKwargs, GymPackages, ListsLikeTheZoo, Model, settings_from
+from sb3_ext.cli.options import EnvKwargs, GymPackages, ListsLikeTheZoo, Model, Untrusted, settings_from
 from sb3_ext.errors import InputError, check_choice
+from sb3_ext.storage.trust import distrusting
 
 app = typer.Typer(
     help="Masked algorithms, grid policies and self-play for Stable-Baselines3.",
@@ -21,7 +22,7 @@ app = typer.Typer(
 
 
 @app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def train(context: typer.Context) -> None:
+def train(context: typer.Context, untrusted: Untrusted = False) -> None:
     """Train with RL Zoo's flags, with no need of the start-up hook.
 
     Example: sb3-ext train --algo mppo --env LuxS2-v0 -P
@@ -29,19 +30,26 @@ def train(context: typer.Context) -> None:
     from sb3_ext.zoo.commands import run_training
 
     if {"-h", "--help"} & set(context.args):
-        print("Example: sb3-ext train --algo mppo --env LuxS2-v0 -P\n")
-    run_training(context.args)
+        print("Example: sb3-ext train --algo mppo --env LuxS2-v0 -P")
+        print("Besides the zoo's flags, --untrusted refuses any checkpoint that holds code.\n")
+    with distrusting(untrusted):
+        run_training(context.args)
 
 
-@app.command()
-def resume(run_dir: Annotated[Path, typer.Argument(help="The run's folder, which holds resume.zip.")]) -> None:
+@app.command(cls=ListsLikeTheZoo)
+def resume(
+    run_dir: Annotated[Path, typer.Argument(help="The run's folder, which holds resume.zip.")],
+    untrusted: Untrusted = False,
+    gym_packages: GymPackages = None,
+) -> None:
     """Continue a stopped or killed run, with its step count, optimiser, schedules, normalisation and pool.
 
     Example: sb3-ext resume logs/mppo/LuxS2-v0_1
     """
     from sb3_ext.zoo.commands import resume_training
 
-    resume_training(run_dir)
+    with distrusting(untrusted):
+        resume_training(run_dir)
 
 
 for command in (evaluation.evaluate, evaluation.watch, evaluation.rate, enjoy, tuning.pbt):
@@ -58,6 +66,7 @@ def export(
     deterministic: Annotated[
         bool, typer.Option("--deterministic", help="For kaggle: take the likeliest actions, as the others always do.")
     ] = False,
+    untrusted: Untrusted = False,
 ) -> None:
     """Write an agent in a form that runs without sb3_ext.
 
@@ -65,19 +74,23 @@ def export(
     """
     file_names = {"torchscript": "agent.pt", "onnx": "agent.onnx", "kaggle": "submission.tar.gz"}
     check_choice("format", file_format, file_names)
-    from sb3_ext.algorithms.checkpoints import model_in
+    from sb3_ext.storage.checkpoints import model_in
 
-    path, output = str(model_in(model)), output / file_names[file_format] if output.is_dir() else output
+    if output.is_dir():
+        output /= file_names[file_format]
     if output.suffix == ".zip":
         raise InputError(f"{output} would pass for a checkpoint, or replace one. Try {file_names[file_format]}.")
-    if file_format == "kaggle":
-        from sb3_ext.export.kaggle import export_kaggle
+    with distrusting(untrusted):
+        path = str(model_in(model))
+        if file_format == "kaggle":
+            from sb3_ext.export.kaggle import export_kaggle
 
-        export_kaggle(path, output, deterministic)
-    else:
-        from sb3_ext.export.graphs import export_onnx, export_torchscript
+            export_kaggle(path, output, deterministic)
+        else:
+            from sb3_ext.export.graphs import export_onnx, export_torchscript
 
-        (export_onnx if file_format == "onnx" else export_torchscript)(path, output)
+            write = export_onnx if file_format == "onnx" else export_torchscript
+            write(path, output)
     print(f"Wrote {output}")
 
 

@@ -14,7 +14,9 @@ from typing import Any
 
 #: "old.module": "new.module" for all that a module held, or "old.module:Name": "new.module:Name" for one name,
 #: which goes first. The old module may be gone or still there. Rows are never removed.
-MOVED: dict[str, str] = {}
+MOVED: dict[str, str] = {
+    "sb3_ext.zoo.normalization": "sb3_ext.runs.normalization",
+}
 
 
 class OldPaths:

@@ -51,7 +51,7 @@ REGISTRY = {
     "CompactRolloutBuffer": "sb3_ext.algorithms.buffers:CompactRolloutBuffer",
     "HistoryBuffer": "sb3_ext.algorithms.muzero.histories:HistoryBuffer",
     "Packed": "sb3_ext.packing:Packed",
-    "PlaneMeanStd": "sb3_ext.zoo.normalization:PlaneMeanStd",
+    "PlaneMeanStd": "sb3_ext.runs.normalization:PlaneMeanStd",
     # Other libraries'
     "sb3.ConstantSchedule": "stable_baselines3.common.utils:ConstantSchedule",
     "sb3.FloatSchedule": "stable_baselines3.common.utils:FloatSchedule",

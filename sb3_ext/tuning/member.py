@@ -12,10 +12,29 @@ import torch as th
 from ray import tune
 from stable_baselines3.common.logger import configure
 
-from sb3_ext.algorithms.checkpoints import RESUME_FILE
+from sb3_ext.errors import import_users_module
 from sb3_ext.evaluation.tracking import Tracker, Tracking
+from sb3_ext.runs.callbacks import AtSteps
+from sb3_ext.runs.run import Run
+from sb3_ext.signals import TERMINATED
+from sb3_ext.storage.checkpoints import RESUME_FILE
+from sb3_ext.storage.trust import distrusting
 from sb3_ext.tuning.population import Population, Record
-from sb3_ext.zoo.experiment import AtSteps
+
+
+def _train_and_score(population: Population, generation: int, run: Run) -> dict[str, float]:
+    """No scores if it diverges. Its resume.zip is then from before, and a fitter member will replace it."""
+    settings = population.settings
+    if generation < population.n_generations:
+        run.callbacks.append(AtSteps([generation * settings.interval], lambda: False))
+    try:
+        run.train()
+        if run.stop.is_made:  # half a generation must not be recorded as a whole one
+            raise SystemExit(TERMINATED)
+        # All members of a generation meet the same games, and each generation new ones.
+        return population.experiment.score(run, settings.seed * population.n_generations + generation)
+    except FloatingPointError:
+        return {}
 
 
 def train_generation(
@@ -27,65 +46,84 @@ def train_generation(
     tracking: Tracking | None = None,
 ) -> Record:
     """Go on from `parent`'s run of the generation before, under the values at these positions."""
-    settings, experiment = population.settings, population.experiment
+    settings = population.settings
     values = {name: dimension.at(positions[name]) for name, dimension in population.space.items()}
-    shutil.rmtree(run_dir := population.run_dir(generation, member), ignore_errors=True)
+    run_dir = population.run_dir(generation, member)
+    shutil.rmtree(run_dir, ignore_errors=True)
     run_dir.mkdir(parents=True)
     if generation > 1:
         shutil.copy(population.run_dir(generation - 1, parent) / RESUME_FILE, run_dir)
-    manager = experiment.manager(run_dir, values, (settings.seed * settings.population + member) % 2**32)
-    model = manager.build()
-    model.ep_info_buffer = None  # to see whether this generation finishes any
-    model.set_logger(configure(str(population.folder / "tensorboard" / f"member_{member}"), ["tensorboard"]))
-    if generation < population.n_generations:
-        manager.callbacks.append(AtSteps([generation * settings.interval], lambda: False))
+    plan = population.plan(values, settings.seed * settings.population + member)
     tracker = Tracker(tracking, "member", f"member_{member}", vars(settings), f"{population.run_id}-{member}")
-    with contextlib.closing(tracker), contextlib.closing(model.logger):
-        manager.track(tracker)
-        try:
-            manager.learn(model)
-            # All members of a generation meet the same games, and each generation new ones.
-            scores = experiment.score(manager, model, settings.seed * population.n_generations + generation)
-        except FloatingPointError:  # its resume.zip is from before, and a fitter member will replace it
-            scores = {}
+    logger = configure(str(population.folder / "tensorboard" / f"member_{member}"), ["tensorboard"])
+    with contextlib.closing(tracker), contextlib.closing(logger), Run.at(plan, run_dir) as run:
+        model = run.model
+        model.ep_info_buffer = None  # to see whether this generation finishes any
+        model.set_logger(logger)
+        run.track(tracker)
+        scores = _train_and_score(population, generation, run)
         for group, figures in (("validation", scores), ("mutations", values)):
             for name, figure in figures.items():
-                model.logger.record(f"{group}/{name}", figure)
-        model.logger.dump(model.num_timesteps)
+                logger.record(f"{group}/{name}", figure)
+        logger.dump(model.num_timesteps)
         if tracker.is_on and scores:
-            model.save(checkpoint := run_dir / "model.zip")
-            tracker.log_checkpoint(checkpoint)
-    lineage = {"generation": generation, "member": member, "parent": parent, "step": model.num_timesteps}
-    record = lineage | {"fitness": scores.get("objective"), "values": values, "positions": positions, "scores": scores}
-    record["finished_games"] = bool(model.ep_info_buffer)
+            model.save(run_dir / "model.zip")
+            tracker.log_checkpoint(run_dir / "model.zip")
+    record = {
+        "generation": generation,
+        "member": member,
+        "parent": parent,
+        "step": model.num_timesteps,
+        "fitness": scores.get("objective"),
+        "values": values,
+        "positions": positions,
+        "scores": scores,
+        "finished_games": bool(model.ep_info_buffer),
+    }
     population.write_record(record)
     return record
 
 
 class Member(tune.Trainable):
     def setup(  # type: ignore[override]
-        self, config: dict[str, Any], population: Population, start: int, tracking: Tracking | None, home: Path
+        self,
+        config: dict[str, Any],
+        population: Population,
+        start: int,
+        tracking: Tracking | None,
+        home: Path,
+        trusted: bool,
     ) -> None:
         """:param start: the first generation to report. If it is already done, the scheduler merely sees it again."""
-        self.population, self.start, self.tracking, self.home = population, start, tracking, home
+        self.population = population
+        self.start = start
+        self.tracking = tracking
+        self.home = home
+        self.trusted = trusted  # a cluster's other nodes do not inherit the command's environment
         sys.path.append(str(home))
+        for package in population.settings.gym_packages:  # the command has checked them
+            import_users_module(package)
         for name in ("ray.tune", "ray.train"):  # they announce each checkpoint
             logging.getLogger(name).setLevel(logging.WARNING)
         th.set_num_threads(max(int(population.settings.resources["cpu"]), 1))
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.config, self.latest = new_config, {"generation": self.start - 1, "member": int(self.trial_name)}
+        self.config = new_config
+        self.latest = {"generation": self.start - 1, "member": int(self.trial_name)}
         return True
 
     def step(self) -> dict[str, Any]:
         with contextlib.suppress(FileNotFoundError):  # Tune keeps leaving it, and a recipe's paths start there
             os.chdir(self.home)
-        population, member, generation = self.population, int(self.trial_name), self.latest["generation"] + 1
+        population = self.population
+        member = int(self.trial_name)
+        generation = self.latest["generation"] + 1
         positions = {name: float(self.config[name]) for name in population.space}
-        record = population.record(generation, member) or train_generation(
-            population, generation, member, self.latest["member"], positions, self.tracking
-        )
+        with distrusting(not self.trusted):
+            record = population.record(generation, member) or train_generation(
+                population, generation, member, self.latest["member"], positions, self.tracking
+            )
         self.latest = {"generation": generation, "member": member}
         if (fitness := record["fitness"]) is None:  # PB2 needs a finite number
             seen = [each["fitness"] for records in population.history() for each in records]

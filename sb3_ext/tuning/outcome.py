@@ -6,10 +6,11 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from sb3_ext.algorithms.checkpoints import RESUME_FILE
 from sb3_ext.errors import InputError
+from sb3_ext.runs.folder import RunFolder
+from sb3_ext.runs.run import Run
+from sb3_ext.storage.checkpoints import RESUME_FILE
 from sb3_ext.tuning.population import Population, Record
-from sb3_ext.zoo.experiment import next_run_dir
 
 
 def best_lineage(history: list[list[Record]]) -> list[Record]:
@@ -41,13 +42,15 @@ def _plot(population: Population, history: list[list[Record]], lineage: list[Rec
 
 
 def write_outcome(population: Population) -> Path:
-    history, settings = population.history(), population.settings
-    best = (lineage := best_lineage(history))[-1]
-    run_dir = next_run_dir(population.log_folder, settings.algo, settings.env)
+    history = population.history()
+    lineage = best_lineage(history)
+    best = lineage[-1]
+    plan = population.plan(best["values"], population.settings.seed)
+    folder = RunFolder.next_in(population.log_folder, plan)
+    run_dir = folder.path
     shutil.copy(population.run_dir(best["generation"], best["member"]) / RESUME_FILE, run_dir)
-    manager = population.experiment.manager(run_dir, best["values"], settings.seed)
-    manager.save_trained_model(model := manager.build())
-    model.env.close()
+    with Run(plan, folder) as run:
+        run.save()
     keys = ("generation", "member", "step", "fitness", "values")
     (run_dir / "history.json").write_text(json.dumps([{key: each[key] for key in keys} for each in lineage], indent=2))
     _plot(population, history, lineage, run_dir / "history.png")

@@ -4,7 +4,9 @@ import logging
 import os
 import random
 import shutil
-from contextlib import closing
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +18,11 @@ from ray.tune.schedulers.pb2 import PB2
 from ray.tune.search import BasicVariantGenerator
 from scipy.stats import qmc
 
-from sb3_ext.algorithms.checkpoints import model_in
 from sb3_ext.errors import InputError
 from sb3_ext.evaluation.tracking import Tracker, Tracking, is_forbidden
+from sb3_ext.signals import TERMINATED, handling
+from sb3_ext.storage.checkpoints import model_in
+from sb3_ext.storage.trust import is_trusted
 from sb3_ext.tuning.member import Member
 from sb3_ext.tuning.outcome import write_outcome
 from sb3_ext.tuning.population import Population
@@ -28,7 +32,8 @@ _RETRIES = 3  # of a member whose process or node has died
 
 def _scheduler(population: Population, rng: np.random.Generator) -> TrialScheduler:
     """It works on positions from 0 to 1. Ray's own perturbation would leave a range, and turn integers to floats."""
-    settings, space = population.settings, population.space
+    settings = population.settings
+    space = population.space
     common: Any = {"time_attr": "round", "perturbation_interval": 1, "synch": True, "log_config": False}
     common |= {"metric": "fitness", "mode": "max", "quantile_fraction": settings.quantile}
     if settings.scheduler == "none":  # nobody copies, but all still keep in step, which resuming needs
@@ -59,7 +64,8 @@ class _Founders(BasicVariantGenerator):
 
 class _Progress(tune.Callback):
     def __init__(self, population: Population) -> None:
-        self.population, self.shown = population, len(population.history())
+        self.population = population
+        self.shown = len(population.history())
 
     def on_trial_result(self, *_: Any, **__: Any) -> None:
         for records in self.population.history()[self.shown :]:
@@ -67,18 +73,20 @@ class _Progress(tune.Callback):
             self.population.drop_runs(self.shown - 1)
             print(f"Generation {self.shown} of {self.population.n_generations}")
             for each in records:
-                origin = f", from {each['parent']}" * (each["parent"] != each["member"])
+                origin = "" if each["parent"] == each["member"] else f", from {each['parent']}"
                 fitness = "diverged" if each["fitness"] is None else f"fitness {each['fitness']:.4g}"
                 print(f"  member {each['member']}{origin}: {fitness} with {each['values']}", flush=True)
             if not all(each["finished_games"] for each in records):
                 print("Warning: some members finished no game, and each generation starts new ones. Raise interval.")
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        raise RuntimeError(f"Member {trial} has failed {_RETRIES + 1} times.") from trial.get_error()
+        cause = str(trial.get_error()).strip().rpartition("\n")[2]
+        raise InputError(f"Member {trial} has failed {_RETRIES + 1} times. The last time: {cause}")
 
 
 def _evolve(population: Population, tracking: Tracking | None) -> None:
-    settings, history = population.settings, population.history()
+    settings = population.settings
+    history = population.history()
     # Tune's own restoring is unreliable under PBT. We report the last whole generation again, and go on from there.
     for unfinished in range(len(history) + 1, population.n_generations + 1):
         shutil.rmtree(population.run_dir(unfinished, 0).parent, ignore_errors=True)
@@ -91,7 +99,12 @@ def _evolve(population: Population, tracking: Tracking | None) -> None:
         else [dict(zip(population.space, row, strict=True)) for row in drawn]
     )
     member = tune.with_parameters(
-        Member, population=population, start=max(len(history), 1), tracking=tracking, home=Path.cwd()
+        Member,
+        population=population,
+        start=max(len(history), 1),
+        tracking=tracking,
+        home=Path.cwd(),
+        trusted=is_trusted(),
     )
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it would miss those loggers' files
@@ -119,6 +132,26 @@ def _evolve(population: Population, tracking: Tracking | None) -> None:
     ).fit()
 
 
+@contextmanager
+def _stopping_on_sigterm(folder: Path) -> Iterator[None]:
+    """By way of Ctrl-C, on which Tune winds down. Ray would turn an exit from inside the handler into status 1."""
+    is_terminated = False
+
+    def interrupt(*_: Any) -> None:
+        nonlocal is_terminated
+        if not is_terminated:
+            is_terminated = True
+            signal.raise_signal(signal.SIGINT)
+
+    try:
+        with handling(interrupt, (signal.SIGTERM,)):
+            yield
+    finally:
+        if is_terminated:  # each whole generation is saved already
+            print(f"Stopped by SIGTERM. To go on, run: sb3-ext pbt {folder}", flush=True)
+            raise SystemExit(TERMINATED)
+
+
 def run_pbt(population: Population, ray: Any, tracking: Tracking | None) -> Path:
     """Start or resume it. Returns the folder of the best agent."""
     settings = population.settings
@@ -128,7 +161,8 @@ def run_pbt(population: Population, ray: Any, tracking: Tracking | None) -> Path
     tracking = None if tracking is None or is_forbidden() else replace(tracking, group=settings.name)
     print(f"To resume this experiment, run: sb3-ext pbt {population.folder}", flush=True)
     if len(population.history()) < population.n_generations:
-        _evolve(population, tracking)
+        with _stopping_on_sigterm(population.folder):
+            _evolve(population, tracking)
     if (done := len(population.history())) < population.n_generations:
         raise InputError(f"Stopped after generation {done}. To go on, run: sb3-ext pbt {population.folder}")
     run_dir = write_outcome(population)

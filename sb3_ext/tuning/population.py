@@ -1,29 +1,38 @@
 """A PBT experiment's settings, and its folder, which holds all of its state."""
 
+import itertools
 import json
 import shutil
 import uuid
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from sb3_ext.errors import InputError, as_count, as_number, check_choice, check_format, check_keys, keywords_of
+from sb3_ext.errors import InputError, as_count, as_number, blaming, check_choice, check_format, check_keys, keywords_of
 from sb3_ext.files import atomic_write
 from sb3_ext.registry import observation_settings
+from sb3_ext.runs import untrusted
+from sb3_ext.runs.experiment import Experiment
+from sb3_ext.runs.folder import lock, make_first_free
+from sb3_ext.runs.plan import Plan
+from sb3_ext.runs.saved_yaml import as_saved, read_saved
 from sb3_ext.search_space import Dimension, parse_space, with_values
 from sb3_ext.yaml_text import read_yaml
-from sb3_ext.zoo.experiment import Experiment
+from sb3_ext.zoo import register_zoo_envs
 
 FORMAT_VERSION = 1
-_SETTINGS_FILE, _OUTCOME_FILE = "experiment.yml", "outcome.txt"
+_SETTINGS_FILE = "experiment.yml"
+_OUTCOME_FILE = "outcome.txt"
+_MOST_GENERATIONS = 10_000
 # A member goes on from another's weights, statistics and buffers, so nothing that shapes those may change.
 _FIXED = {"policy", "policy_kwargs", "n_timesteps", "n_envs", "normalize", "frame_stack", "buffer_size", "warm_start"}
 _FIXED |= {"evaluation", "search_space", "env_wrapper", "vec_env_wrapper"}
 _KINDS: dict[str, tuple[Any, str]] = {
     "env": (str, "an env's id"),
+    "name": (str | int | float, "a folder's name; put one that begins with a brace in quotes"),
     "conf": (str | None, "the path of a file of recipes"),
     "recipe": (dict, "keys to lay over the recipe"),
     "gym_packages": (list, "a list of modules"),
@@ -52,7 +61,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_choice("scheduler", self.scheduler, ("pbt", "pb2", "none"))
-        self.interval, self.seed = as_count("interval", self.interval), as_count("seed", self.seed, 0, 2**31)
+        self.interval = as_count("interval", self.interval)
+        self.seed = as_count("seed", self.seed, 0, 2**31)
         self.population = as_count("population", self.population, 2, 1024)
         self.quantile = as_number("quantile", self.quantile, 0.001, 0.5)
         check_keys("resource", self.resources, ("cpu", "gpu"))
@@ -61,7 +71,8 @@ class Settings:
         for key, (kind, meaning) in _KINDS.items():
             if not isinstance(getattr(self, key), kind):
                 raise InputError(f"{key} takes {meaning}, got {getattr(self, key)!r}.")
-        if str(self.name) in ("", "..") or Path(str(self.name)).name != str(self.name):
+        self.name = str(self.name)
+        if self.name in ("", "..") or Path(self.name).name != self.name:
             raise InputError(f"name is one folder's name, unlike {self.name!r}. Choose its place with --log-folder.")
         if fixed := [name for name in parse_space(self.mutations) if name.partition(".")[0] in _FIXED]:
             raise InputError(f"{fixed[0]} cannot change during a run, so PBT cannot mutate it. -optimize can tune it.")
@@ -75,6 +86,18 @@ class Settings:
         return cls(**given)
 
 
+def _whole_recipe(settings: Settings) -> dict[str, Any]:
+    register_zoo_envs()
+    plan = Plan.read(settings.algo, settings.env, settings.conf, gym_packages=settings.gym_packages)
+    recipe = plan.recipe | settings.recipe
+    for key in ("evaluation", "env_kwargs"):
+        if isinstance(settings.recipe.get(key), dict):
+            recipe[key] = plan.recipe.get(key, {}) | settings.recipe[key]
+    if settings.fitness:
+        recipe = with_values(recipe, {"evaluation.objective": settings.fitness})
+    return replace(plan, recipe=recipe).recipe
+
+
 @dataclass(frozen=True)
 class Population:
     """Generation g of member m is a run's folder, `generation_g/member_m`, done once its record is written."""
@@ -82,43 +105,84 @@ class Population:
     folder: Path
     settings: Settings  # with the whole recipe spelt out
     run_id: str  # for W&B
+    device: str = "auto"  # not saved: an experiment may go on on other machines
 
     @classmethod
-    def create(cls, settings: Settings, log_folder: Path) -> "Population":
+    def create(cls, settings: Settings, log_folder: Path, device: str = "auto") -> "Population":
         """Or open the one of that name."""
-        recipe = Experiment.read(settings.algo, settings.env, settings.conf, gym_packages=settings.gym_packages).recipe
-        for key, value in settings.recipe.items():
-            is_merged = key in ("evaluation", "env_kwargs") and isinstance(value, dict)
-            recipe[key] = (recipe.get(key) or {}) | value if is_merged else value
-        recipe = with_values(recipe, {"evaluation.objective": settings.fitness} if settings.fitness else {})
-        name = str(settings.name).replace("{datetime}", datetime.now().strftime("%Y%m%d-%H%M%S"))
-        settings = replace(settings, name=name, conf=None, recipe=recipe)
-        if (folder := (log_folder / "pbt" / name).resolve()).joinpath(_SETTINGS_FILE).exists():
-            if (earlier := cls.open(folder)).settings != settings:
-                raise InputError(f"{folder} holds an experiment with other settings. Resume it, or take another name.")
-            return earlier
-        mutated = {name.removeprefix("env_kwargs."): None for name in settings.mutations}
-        if shown := observation_settings(settings.env, mutated):
-            raise InputError(f"{min(shown)} decides what a model reads, so PBT cannot mutate it.")
-        population = cls(folder, settings, uuid.uuid4().hex[:12])
-        population.experiment.check(population.space)
-        saved = {"format_version": FORMAT_VERSION, "run_id": population.run_id, "settings": asdict(settings)}
-        with atomic_write(folder / _SETTINGS_FILE) as file:
-            yaml.dump(saved, file, encoding="utf-8", sort_keys=False)
-        return population
+        is_dated = "{datetime}" in settings.name
+        name = settings.name.replace("{datetime}", datetime.now().strftime("%Y%m%d-%H%M%S"))
+        settings = replace(settings, name=name, conf=None, recipe=_whole_recipe(settings))
+        population = cls((log_folder / "pbt" / name).resolve(), settings, uuid.uuid4().hex[:12], device)
+        if is_dated or not (population.folder / _SETTINGS_FILE).exists():
+            population._check()
+            if is_dated:  # another experiment may have started in the same second
+                others = (population.folder.with_name(f"{name}-{number}") for number in itertools.count(2))
+                folder = make_first_free(itertools.chain([population.folder], others))
+                population = replace(population, folder=folder, settings=replace(settings, name=folder.name))
+            population._save_unless_taken()
+        saved = cls.open(population.folder, device)
+        if saved.run_id != population.run_id and saved._comparable() != population._comparable():
+            raise InputError(
+                f"{saved.folder} holds an experiment with other settings. Resume it, or take another name."
+            )
+        return saved
 
     @classmethod
-    def open(cls, folder: Path) -> "Population":
-        if not (folder / _SETTINGS_FILE).is_file():
+    def open(cls, folder: Path, device: str = "auto") -> "Population":
+        path = folder / _SETTINGS_FILE
+        if not path.is_file():
             raise InputError(f"{folder} has no {_SETTINGS_FILE}. Give a PBT file, or the folder of an experiment.")
-        saved = yaml.unsafe_load((folder / _SETTINGS_FILE).read_bytes())  # as with the zoo's, a recipe may hold classes
-        check_format(folder, saved["format_version"], FORMAT_VERSION)
-        return cls(folder.resolve(), Settings(**saved["settings"]), saved["run_id"])
+        saved = read_saved(path)
+        with blaming(f"Cannot read {path}"):
+            check_format(folder, saved["format_version"], FORMAT_VERSION)
+            return cls(folder.resolve(), Settings(**saved["settings"]), saved["run_id"], device)
+
+    def _comparable(self) -> Settings:
+        return replace(self.settings, recipe=self.experiment.base.recipe)
+
+    def _check(self) -> None:
+        mutated = {name.removeprefix("env_kwargs."): None for name in self.space}
+        if shown := observation_settings(self.settings.env, mutated):
+            raise InputError(f"{min(shown)} decides what a model reads, so PBT cannot mutate it.")
+        if self.n_generations > _MOST_GENERATIONS:
+            raise InputError(
+                f"n_timesteps / interval is {self.n_generations:,} generations, above {_MOST_GENERATIONS:,}. "
+                "Raise interval."
+            )
+        self.experiment.check(self.space)
+
+    def _save_unless_taken(self) -> None:
+        saved = {"format_version": FORMAT_VERSION, "run_id": self.run_id, "settings": vars(self.settings)}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with self.locked():
+            if not (self.folder / _SETTINGS_FILE).exists():
+                with atomic_write(self.folder / _SETTINGS_FILE) as file:
+                    file.write(as_saved(saved))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One process at a time may run an experiment."""
+        held = lock(self.folder)
+        try:
+            yield
+        finally:
+            held.release()
 
     @property
     def experiment(self) -> Experiment:
+        register_zoo_envs()  # this may be a new process
         settings = self.settings
-        return Experiment.of(settings.algo, settings.env, settings.recipe, gym_packages=settings.gym_packages)
+        untrusted.check_modules(self.folder, settings.gym_packages)
+        untrusted.check_recipe(self.folder, settings.recipe)
+        plan = Plan(
+            settings.algo, settings.env, settings.recipe, device=self.device, gym_packages=settings.gym_packages
+        )
+        return Experiment(plan)
+
+    def plan(self, values: dict[str, Any], seed: int) -> Plan:
+        untrusted.check_recipe(self.folder, with_values(self.settings.recipe, values))
+        return self.experiment.plan(values, seed)
 
     @property
     def log_folder(self) -> Path:
@@ -137,7 +201,8 @@ class Population:
 
     def record(self, generation: int, member: int) -> Record | None:
         path = self.run_dir(generation, member).with_suffix(".json")
-        return json.loads(path.read_bytes()) if path.exists() else None
+        with blaming(f"Cannot read {path}"):
+            return json.loads(path.read_bytes()) if path.exists() else None
 
     def write_record(self, record: Record) -> None:
         with atomic_write(self.run_dir(record["generation"], record["member"]).with_suffix(".json")) as file:

@@ -6,22 +6,29 @@ from pathlib import Path
 from typing import Any
 
 from sb3_ext.evaluation.tracking import Tracker, Tracking
-from sb3_ext.zoo.experiment import Experiment, next_run_dir
+from sb3_ext.runs.experiment import Experiment, Scores
+from sb3_ext.runs.plan import Plan
+from sb3_ext.runs.run import Run
 
 
-def run_sweep_trial(experiment: Experiment, values: Mapping[str, Any], n_scores: int) -> Path:
-    """Returns the run's folder. The sweep's agent has told W&B, through the environment, where the run belongs."""
+def run_sweep_trial(base: Plan, values: Mapping[str, Any], log_folder: Path, n_scores: int) -> None:
+    """The sweep's agent has told W&B, through the environment, where the run belongs."""
+    experiment = Experiment(base)
     experiment.check_values(values)
-    flags = experiment.flags
-    run_dir = next_run_dir(Path(flags.log_folder), flags.algo, flags.env)
-    manager = experiment.manager(run_dir, values, flags.seed)
-    config = {"algo": flags.algo, "env": flags.env, "seed": flags.seed, "run_dir": str(run_dir)}
-    with closing(tracker := Tracker(Tracking(), "sweep", None, config | dict(values))):
+    with Run.start(experiment.plan(values, base.seed), log_folder) as run:
+        config = {"algo": base.algo, "env": base.env, "seed": base.seed, "run_dir": str(run.folder.path), **values}
+        with closing(Tracker(Tracking(), "sweep", None, config)) as tracker, run.stop.listening():
 
-        def report(step: int, scores: dict[str, float]) -> bool:
-            print(f"Step {step:,}: objective {scores['objective']:.4g}", flush=True)
-            tracker.log({f"validation/{name}": score for name, score in scores.items()}, step)
-            return True
+            def report(step: int, scores: Scores) -> bool:
+                print(f"Step {step:,}: objective {scores['objective']:.4g}", flush=True)
+                tracker.log({f"validation/{name}": score for name, score in scores.items()}, step)
+                return True
 
-        manager.save_trained_model(experiment.train_and_score(manager, n_scores, report, tracker))
-    return run_dir
+            run.track(tracker)
+            experiment.train_and_score(run, n_scores, report)
+            print(f"Saving to {run.folder.path}")
+            run.save()
+            run.stop.exit_if_terminated()
+            if run.stop.is_made:
+                raise KeyboardInterrupt
+            tracker.log_checkpoint(run.folder.model_file)

@@ -1,8 +1,9 @@
 """The only code that touches RL Zoo's internals. The zoo's own algorithms run on its unchanged code."""
 
+import importlib
 import sys
 
-from sb3_ext.errors import InputError, without_traceback
+from sb3_ext.errors import InputError
 
 _has_begun = False
 
@@ -32,9 +33,11 @@ def register_or_warn() -> None:
     except InputError as error:
         print(error, file=sys.stderr)
         return
-    program = getattr(sys.modules["__main__"], "__spec__", None)
-    if program is not None and program.name == "rl_zoo3.train":
-        from sb3_ext.zoo.command_line import check_training_flags
+    from sb3_ext.zoo.command_line import watch_over_program
 
-        with without_traceback():
-            check_training_flags()
+    watch_over_program()
+
+
+def register_zoo_envs() -> None:
+    """For our own commands, which take the zoo's ids too, such as CartPoleNoVel-v1."""
+    importlib.import_module("rl_zoo3.import_envs")

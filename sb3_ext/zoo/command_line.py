@@ -1,29 +1,76 @@
-"""What we do to a command line of the zoo's that names one of our algorithms, before the zoo reads it."""
+"""The zoo's command line, where it names one of our algorithms: our one look at it, before the zoo's own."""
 
-import argparse
-import ast
-import builtins
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-
-from sb3_ext.errors import InputError, check_choice, import_users_module
+from sb3_ext.errors import InputError, as_count, import_users_module, without_traceback
 from sb3_ext.evaluation.tracking import is_forbidden
 from sb3_ext.registry import ALGORITHMS
-from sb3_ext.yaml_text import parse_setting
+from sb3_ext.runs.folder import flags_among
+from sb3_ext.runs.plan import check_device, find_env
+from sb3_ext.runs.python_text import parse_flag_setting
+from sb3_ext.runs.recipes import MOST_ENVS, MOST_THREADS
 
 _TRACK_FLAGS = ("--track", "--trac")  # argparse takes the abbreviation too
-_claimed: list[str] | None = None  # the command line that had one
+_SHORT_FLAGS = {"-i": "--trained-agent", "-tags": "--wandb-tags", "-tb": "--tensorboard-log", "-P": "--progress"}
+_SHORT_FLAGS |= {"-n": "--n-timesteps", "-uuid": "--uuid"}
+_PROGRAMS = ("train", "enjoy", "record_video")
+_claimed: list[str] | None = None  # the command line from which we have taken --track
 
 
-def is_ours() -> bool:
-    words = [part for word in sys.argv for part in word.split("=")]
-    return any(flag.startswith("--a") and name in ALGORITHMS for flag, name in pairwise(words))
+@dataclass(frozen=True)
+class CommandLine:
+    """What argparse does not tell: which flags were typed, and all the values of one that was typed twice."""
+
+    words: tuple[str, ...]
+    is_tracked: bool
+
+    @classmethod
+    def current(cls) -> "CommandLine":
+        words: list[str] = []
+        for word in sys.argv:
+            parts = word.split("=", 1) if word.startswith("-") else [word]
+            words += [_SHORT_FLAGS.get(parts[0], parts[0]), *parts[1:]]
+        return cls(tuple(words), sys.argv is _claimed)
+
+    @property
+    def is_ours(self) -> bool:
+        return any(flag.startswith("--a") and name in ALGORITHMS for flag, name in pairwise(self.words))
+
+    def typed(self, names: Collection[str]) -> set[str]:
+        return flags_among(self.words, names)
+
+    def values(self, name: str) -> list[str]:
+        found = []
+        is_after_it = False
+        for word in self.words:
+            if word.startswith("-") and not word[1:2].isdigit():
+                is_after_it = bool(flags_among([word], [name]))
+            elif is_after_it:
+                found.append(word)
+        return found
+
+    def check(self, program: str) -> None:
+        """Name the mistakes that the zoo answers with a traceback before any code of ours runs."""
+        for package in self.values("gym_packages"):
+            import_users_module(package)
+        for env_id in self.values("env")[-1:]:
+            find_env(env_id, ())
+        lowest_seed = -(2**63) if program == "train" else 0  # training draws one for any negative seed
+        bounds = {"seed": (lowest_seed, 2**32 - 1), "num_threads": (-1, MOST_THREADS), "n_envs": (1, MOST_ENVS)}
+        for name, (low, high) in bounds.items():
+            for value in self.values(name)[-1:]:
+                as_count(f"--{name.replace('_', '-')}", value, low, high)
+        for device in self.values("device")[-1:]:
+            check_device(device)
+        for agent in self.values("trained_agent")[-1:]:
+            if agent and not (agent.endswith(".zip") and Path(agent).is_file()):
+                raise InputError(f"-i takes the path of a checkpoint's .zip file, and there is none at {agent}.")
 
 
 def claim_track_flag() -> None:
@@ -31,61 +78,42 @@ def claim_track_flag() -> None:
     global _claimed
     if is_forbidden():
         os.environ["WANDB_MODE"] = "disabled"
-    if is_ours() and set(_TRACK_FLAGS) & set(sys.argv):
+    if CommandLine.current().is_ours and set(_TRACK_FLAGS) & set(sys.argv):
         sys.argv = _claimed = [word for word in sys.argv if word not in _TRACK_FLAGS]
 
 
-def had_track_flag() -> bool:
-    return sys.argv is _claimed
-
-
-def check_training_flags() -> None:
-    """Name the mistakes that the zoo's `train` answers with a traceback."""
-    if not is_ours():
+def watch_over_program() -> None:
+    """If this process is one of the zoo's commands, with one of our algorithms, have its mistakes named."""
+    line = CommandLine.current()
+    module = getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", "")
+    program = module.removeprefix("rl_zoo3.") if module.startswith("rl_zoo3.") else None
+    if len(line.words) > 1 and Path(line.words[0]).stem == "rl_zoo3":  # its console script
+        program = line.words[1]
+    if program not in _PROGRAMS or not line.is_ours:
         return
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--env")
-    parser.add_argument("-i", "--trained-agent")
-    parser.add_argument("--gym-packages", nargs="+", default=[])
-    flags, others = parser.parse_known_args()
-    for package in flags.gym_packages:
-        import_users_module(package)
-    if flags.env and not any(word.startswith("--g") for word in others):  # an abbreviated --gym-packages
-        check_env_id(flags.env)
-    if (agent := flags.trained_agent) and not (agent.endswith(".zip") and Path(agent).is_file()):
-        raise InputError(f"-i takes the path of a checkpoint's .zip file, and there is none at {agent}.")
+    show_traceback = sys.excepthook
+
+    def report(kind: Any, error: BaseException, traceback: Any) -> None:
+        if isinstance(error, InputError | OSError):
+            print(f"Error: {error}", file=sys.stderr)
+        elif not isinstance(error, KeyboardInterrupt):
+            show_traceback(kind, error, traceback)
+
+    sys.excepthook = report
+    with without_traceback():
+        line.check(program)
 
 
-def check_env_id(env_id: str) -> None:
-    check_choice("env", env_id, gym.registry, ", or your own, whose module --gym-packages names")
+def storing_settings(store: Callable[..., None]) -> Callable[..., None]:
+    """The zoo's `StoreDict.__call__`, made to take YAML as well as Python, and to add to an earlier use of its flag."""
 
-
-def _is_python(text: str, scope: Mapping[str, Any]) -> bool:
-    """A bare word is not, though `map` and `max` are names in Python."""
-    try:
-        tree = ast.parse(text.strip(), mode="eval").body
-    except SyntaxError:
-        return "(" in text
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    return "(" in text or (not isinstance(tree, ast.Name) and names <= {*scope, *vars(builtins)})
-
-
-def also_taking_yaml(store: Callable[..., None]) -> Callable[..., None]:
-    """The zoo's `StoreDict.__call__`, which evaluates each value, made to take `opponents:random` too."""
-
-    def store_either(action: Any, parser: Any, flags: Any, words: list[str], flag: str | None = None) -> None:
-        if not is_ours():
+    def store_ours(action: Any, parser: Any, flags: Any, words: list[str], flag: str | None = None) -> None:
+        if not CommandLine.current().is_ours:
             return store(action, parser, flags, words, flag)
-        settings: dict[str, Any] = {}
-        for word in words:
-            try:
-                if _is_python(word.partition(":")[2], store.__globals__):
-                    store(action, parser, flags, [word], flag)
-                    settings |= getattr(flags, action.dest)
-                else:
-                    settings.update([parse_setting(word, ":")])
-            except Exception as error:
-                raise SystemExit(f"Error: Cannot read {flag} {word}: {error}") from None
-        setattr(flags, action.dest, settings)
+        try:
+            settings = dict(parse_flag_setting(word, store.__globals__) for word in words)
+        except InputError as error:
+            raise SystemExit(f"Error in {flag}: {error}") from None
+        setattr(flags, action.dest, (getattr(flags, action.dest, None) or {}) | settings)
 
-    return store_either
+    return store_ours

@@ -1,40 +1,33 @@
-"""Starting and resuming the zoo's training from our own command."""
+"""Training with the zoo's flags, and resuming, from our own command."""
 
-import argparse
 import importlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sb3_ext.errors import InputError, import_users_module, without_traceback
-from sb3_ext.files import remove_drafts
-from sb3_ext.zoo import register
+from sb3_ext.errors import without_traceback
+from sb3_ext.zoo import register, register_zoo_envs
 
 
 def run_training(args: Sequence[str]) -> None:
     register()
-    from sb3_ext.zoo.command_line import check_training_flags, claim_track_flag
+    from sb3_ext.zoo.command_line import CommandLine, claim_track_flag
 
-    sys.argv = ["sb3-ext train", *args]
+    sys.argv = ["sb3-ext train", *args]  # the zoo's `train` takes no arguments
     claim_track_flag()
-    with without_traceback():
-        check_training_flags()
+    if (line := CommandLine.current()).is_ours:
+        with without_traceback():
+            line.check("train")
     importlib.import_module("rl_zoo3.train").train()
 
 
 def resume_training(run_dir: Path) -> None:
-    register()
-    from sb3_ext.algorithms.checkpoints import RESUME_FILE
-    from sb3_ext.zoo.folder_manager import FolderManager, read_run
+    register_zoo_envs()
+    from sb3_ext.runs.run import Run
 
-    if not (run_dir / RESUME_FILE).is_file():
-        raise InputError(f"{run_dir} has no {RESUME_FILE}. Give the folder of a run, such as logs/mppo/LuxS2-v0_1.")
-    remove_drafts(run_dir)
-    flags, recipe = read_run(run_dir)
-    for package in flags["gym_packages"]:
-        import_users_module(package)
-    manager = FolderManager(run_dir, argparse.Namespace(**flags), recipe)
-    model, _ = manager.setup_experiment()
-    print(f"Resuming at step {model.num_timesteps:,} of {manager.n_timesteps:,}")
-    manager.learn(model)
-    manager.save_trained_model(model)
+    with Run.resume(run_dir) as run:
+        print(f"Resuming at step {run.model.num_timesteps:,} of {run.recipe.n_timesteps:,}")
+        run.train()
+        print(f"Saving to {run_dir}")
+        run.save()
+    run.stop.exit_if_terminated()

@@ -1,53 +1,87 @@
-"""`-optimize` for our algorithms: the zoo's study, with our trials."""
+"""`-optimize` for our algorithms: the zoo's study, with a `Run` for each trial."""
 
-import argparse
 import tempfile
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import optuna
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from rl_zoo3.exp_manager import ExperimentManager
 
-from sb3_ext.errors import InputError, as_count, without_traceback
+from sb3_ext.errors import InputError, as_count, blaming, without_traceback
 from sb3_ext.evaluation.tracking import Tracker
+from sb3_ext.runs.experiment import MOST_SCORES, Experiment, Scores
+from sb3_ext.runs.recipes import MOST_THREADS
+from sb3_ext.runs.run import Run
 from sb3_ext.search_space import Dimension, parse_space
-from sb3_ext.zoo.experiment import Experiment
-from sb3_ext.zoo.manager import MaskedExperimentManager
+from sb3_ext.signals import StopRequest
+from sb3_ext.zoo.flags import plan_of
 from sb3_ext.zoo.search_spaces import SEARCH_SPACES
-from sb3_ext.zoo.tracking import tracking_of
 
 _STEPS_BETWEEN_EVALUATIONS = 100_000  # as in the zoo
 
 
 def _suggest(trial: optuna.Trial, name: str, dimension: Dimension) -> Any:
-    if dimension.kind == "choice":
-        return trial.suggest_categorical(name, dimension.values)
-    if dimension.kind == "int":
-        return trial.suggest_int(name, *dimension.values)
-    return trial.suggest_float(name, *dimension.values, log=dimension.kind == "log")
+    with blaming(f"The study has searched {name} over other values. Take another --study-name"):
+        if dimension.kind == "choice":
+            return trial.suggest_categorical(name, dimension.values)
+        if dimension.kind == "int":
+            return trial.suggest_int(name, *dimension.values)
+        return trial.suggest_float(name, *dimension.values, log=dimension.kind == "log")
 
 
-class OptimizingManager(MaskedExperimentManager):
+class OptimizingManager(ExperimentManager):
     def setup_experiment(self) -> None:
         with without_traceback():
-            _, saved = self.read_hyperparameters()
-            recipe = {**saved, "n_timesteps": self.n_timesteps if self.n_timesteps > 0 else saved["n_timesteps"]}
-            self.n_timesteps, self._hyperparams = recipe["n_timesteps"], recipe
-            space = parse_space(recipe.get("search_space") or SEARCH_SPACES[self.algo])
+            plan = plan_of(self)
+            self._hyperparams = plan.recipe  # the zoo notes it in the study
+            self.n_timesteps = plan.recipe["n_timesteps"]
+            self._check_study_flags()
+            space = parse_space(plan.recipe.get("search_space") or SEARCH_SPACES[self.algo])
             self.space = {name: space[name] for name in space if name not in (self.custom_hyperparams or {})}
-            default = max(1, self.n_timesteps // _STEPS_BETWEEN_EVALUATIONS)
-            self.n_evaluations = as_count("--n-evaluations", self.n_evaluations or default)
-            quiet = {"eval_freq": -1, "save_freq": -1, "tensorboard_log": "", "progress": False}
-            flags = argparse.Namespace(**vars(self.args) | quiet | {"verbose": int(self.verbose >= 2)})
-            self.experiment = Experiment(flags, recipe)
+            if not self.space:
+                raise InputError(f"-params holds {', '.join(space)} fixed, which leaves nothing to search.")
+            self.tracking = plan.tracking
+            self.stop = StopRequest()
+            verbose = int(self.verbose >= 2)
+            quiet = replace(plan, save_freq=-1, tensorboard_log="", progress=False, verbose=verbose, wandb_id=None)
+            self.experiment = Experiment(quiet)
             self.experiment.check(self.space)
+
+    def _check_study_flags(self) -> None:
+        if self.n_evaluations is None:
+            self.n_evaluations = min(max(1, self.n_timesteps // _STEPS_BETWEEN_EVALUATIONS), MOST_SCORES)
+        as_count("--n-evaluations", self.n_evaluations, 1, MOST_SCORES)
+        as_count("--n-startup-trials", self.n_startup_trials, 0)
+        if self.n_jobs != -1:  # Optuna's word for all cores
+            as_count("--n-jobs", self.n_jobs, 1, MOST_THREADS)
+        with blaming(f"Cannot use the sampler {self.sampler}"):
+            self._create_sampler(self.sampler)
+        with blaming(f"Cannot use the storage {self.storage}, which must be a .log file or a database's URL"):
+            if self.storage is not None and not self.storage.endswith(".log"):
+                optuna.storages.get_storage(self.storage)
+            elif self.storage is not None and Path(self.storage).exists():
+                JournalStorage(JournalFileBackend(self.storage))
+
+    def _trial_dir(self, trial: optuna.Trial, resources: ExitStack) -> Path:
+        if not self.optimization_log_path:
+            return Path(resources.enter_context(tempfile.TemporaryDirectory()))
+        kept = Path(self.optimization_log_path, f"trial_{trial.number}")
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            kept.mkdir()
+        except FileExistsError:
+            raise InputError(f"{kept} holds a trial of another study. Name another --optimization-log-path.") from None
+        return kept
 
     def objective(self, trial: optuna.Trial) -> float:
         values = {name: _suggest(trial, name, dimension) for name, dimension in self.space.items()}
         objectives: list[float] = []
         is_pruned = False
 
-        def report(step: int, scores: dict[str, float]) -> bool:
+        def report(step: int, scores: Scores) -> bool:
             nonlocal is_pruned
             objectives.append(scores["objective"])
             tracker.log({f"validation/{name}": score for name, score in scores.items()}, step)
@@ -55,27 +89,31 @@ class OptimizingManager(MaskedExperimentManager):
             is_pruned = step < self.n_timesteps and trial.should_prune()
             return not is_pruned
 
-        kept = self.optimization_log_path and Path(self.optimization_log_path, f"trial_{trial.number}")
-        if kept and Path(kept).exists():
-            raise InputError(f"{kept} holds a trial of another study. Name another --optimization-log-path.")
-        tracker = Tracker(tracking_of(self.args), "trial", f"{trial.study.study_name}-{trial.number}", values)
-        with closing(tracker), nullcontext(kept) if kept else tempfile.TemporaryDirectory() as folder:
-            manager = self.experiment.manager(Path(folder), values, (self.seed + trial.number) % 2**32)
+        with ExitStack() as resources:
+            plan = self.experiment.plan(values, self.seed + trial.number)
+            run = resources.enter_context(Run.at(plan, self._trial_dir(trial, resources), self.stop))
+            tracker = Tracker(self.tracking, "trial", f"{trial.study.study_name}-{trial.number}", values)
+            run.track(resources.enter_context(closing(tracker)))
             try:
-                model = self.experiment.train_and_score(manager, self.n_evaluations, report, tracker)
+                self.experiment.train_and_score(run, self.n_evaluations, report)
             except FloatingPointError as error:  # the values' fault; any other error is the recipe's, and surfaces
                 raise optuna.TrialPruned(str(error)) from None
-            if kept:
-                manager.save_trained_model(model)
+            if self.optimization_log_path:
+                run.save()
+        if self.stop.is_made:
+            trial.study.stop()
+            return float("nan")  # Optuna's word for a failed trial, which counts for nothing
         if is_pruned:
             raise optuna.TrialPruned
         return objectives[-1]
 
     def hyperparameters_optimization(self) -> None:
-        with without_traceback():
+        with without_traceback(), self.stop.listening():
             try:
                 super().hyperparameters_optimization()
             except ValueError as error:
                 if not str(error).startswith(("No trials are completed", "Record does not exist")):
                     raise
+                self.stop.exit_if_terminated()
                 raise InputError("No trial ran to its end, so there is no best one.") from None
+        self.stop.exit_if_terminated()

@@ -26,7 +26,7 @@ from sb3_ext import (
 )
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.registry import ALGORITHMS, load_model
-from sb3_ext.zoo.recipes import default_recipes
+from sb3_ext.runs.recipes import default_recipes
 from tests.conftest import ROOT
 from tests.policies.test_policies import NARROW
 from tests.tiny_games import Match, Nim

@@ -7,8 +7,8 @@ from sb3_ext import MPPG, MPPO, MPPODNA, MPPOLSTM, MQRDQN, make_vec_env
 from sb3_ext.export.graphs import export_onnx, export_torchscript
 from sb3_ext.layout import has_decision, sample_legal
 from sb3_ext.packing import STATE
+from sb3_ext.runs.normalization import normalize_by_plane
 from sb3_ext.wrappers import VecObsFrameStack
-from sb3_ext.zoo.normalization import normalize_by_plane
 from tests.conftest import ROOT
 from tests.policies.test_policies import NARROW
 

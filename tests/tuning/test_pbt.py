@@ -2,6 +2,8 @@ import json
 import signal
 import subprocess
 import sys
+from datetime import datetime
+from unittest.mock import Mock
 
 import pytest
 import torch as th
@@ -11,6 +13,7 @@ from sb3_ext import MPPO, InputError
 from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.evaluation.tracking import Tracking
 from sb3_ext.registry import ALGORITHMS
+from sb3_ext.storage.trust import distrusting
 from sb3_ext.tuning.member import train_generation
 from sb3_ext.tuning.population import Population, Settings
 from tests.conftest import ROOT
@@ -51,7 +54,8 @@ def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on
     second = train_generation(population, 2, 3, 0, dict.fromkeys(population.space, 1.0))
     assert 500 <= first["step"] < 600 and 1000 <= second["step"] < 1100 and seen[0][-1] > 0
     for step, learning_rate, n_steps, weights, _ in seen:
-        assert step > first["step"] and learning_rate == pytest.approx(1e-2 * (1 - step / 2000))
+        rollout_start = max((earlier for earlier, *_ in seen if earlier < step), default=first["step"])
+        assert step > first["step"] and learning_rate == pytest.approx(1e-2 * (1 - rollout_start / 2000))
         assert n_steps == 6 and weights == pytest.approx([1, 0.1])
 
 
@@ -86,9 +90,10 @@ def test_pb2_starts_its_own_ray_is_interrupted_resumes_and_ends_in_the_zoos_layo
     command = [sys.executable, "-m", "sb3_ext", "pbt", "pbt.yml", "--scheduler", "pb2"]
     with subprocess.Popen(command, cwd=tmp_path, env=offline_environ, stdout=subprocess.PIPE, text=True) as process:
         next(line for line in process.stdout if line.startswith("Generation 2"))
-        process.send_signal(signal.SIGINT)
-        assert process.communicate() and process.returncode == 1
-    (folder,) = tmp_path.glob("logs/pbt/nim-2*")
+        (folder,) = tmp_path.glob("logs/pbt/nim-2*")
+        assert "in use by another process" in run("pbt", folder)
+        process.send_signal(signal.SIGTERM)
+        assert process.communicate() and process.returncode == 143
     assert 2 <= len(before := Population.open(folder).history()) < 4
 
     python("-m", "sb3_ext", "pbt", folder, "--track")
@@ -126,6 +131,7 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path):
         ({"mutations": {"policy_kwargs.net_arch": [[8]]}}, "cannot change during a run"),
         ({"fitness": "wins"}, "Valid choices: reward, win_rate"),
         ({"recipe": {"rollout_workers": 99}}, "there are only 8"),
+        ({"interval": 1, "recipe": {"n_timesteps": 10**9}}, "generations, above 10,000"),
         ({"conf": 3}, "conf takes"),
         ({"name": ".."}, "one folder's name"),
         ({"env": "Nim-v1"}, "Did you mean 'Nim-v0'"),
@@ -142,6 +148,25 @@ def test_a_name_in_use_is_resumed_only_under_the_same_settings(tmp_path):
     assert create(tmp_path) == create(tmp_path)
     with pytest.raises(InputError, match="other settings"):
         create(tmp_path, seed=1)
+
+
+def test_experiments_that_start_in_one_second_get_a_folder_each(tmp_path, monkeypatch):
+    monkeypatch.setattr("sb3_ext.tuning.population.datetime", Mock(now=lambda: datetime(2027, 1, 1)))
+    names = [create(tmp_path, name="{datetime}", seed=seed).folder.name for seed in (0, 1)]
+    assert names == ["20270101-000000", "20270101-000000-2"]
+
+
+def test_a_generation_that_a_signal_cuts_short_is_not_recorded(tmp_path):
+    population = create(tmp_path, recipe=SETTINGS["recipe"] | {"callback": "tests.runs.test_run.TerminatedTwice"})
+    with pytest.raises(SystemExit, match="143"):
+        train_generation(population, 1, 0, 0, dict.fromkeys(population.space, 0.5))
+    assert population.record(1, 0) is None
+
+
+def test_an_untrusted_experiment_may_not_mutate_its_way_to_code(tmp_path):
+    population = create(tmp_path, mutations={"callback": [None, "tests.runs.test_run.TerminatedTwice"]})
+    with distrusting(), pytest.raises(InputError, match="callback names a class"):
+        train_generation(population, 1, 0, 0, {"callback": 1.0})
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("zoo_configs/pbt_*.yml")), ids=lambda path: path.name)

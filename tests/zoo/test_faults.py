@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from sb3_ext import InputError
 from sb3_ext.envs.arena import Arena
 from sb3_ext.registry import ALGORITHMS, load_model
-from sb3_ext.zoo.resuming import read_state
+from sb3_ext.runs.resuming import read_state
 from tests.tiny_games import Nim
 from tests.zoo.test_zoo import NIM
 

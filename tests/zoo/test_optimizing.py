@@ -7,9 +7,11 @@ import yaml
 
 from sb3_ext import MPPO
 from sb3_ext.registry import ALGORITHMS
+from sb3_ext.runs.experiment import Experiment, fixed_opponents
+from sb3_ext.runs.plan import Plan
+from sb3_ext.runs.run import Run
 from sb3_ext.search_space import parse_space
 from sb3_ext.zoo.commands import run_training
-from sb3_ext.zoo.experiment import Experiment, fixed_opponents
 from sb3_ext.zoo.search_spaces import SEARCH_SPACES
 
 RECIPE = {"policy": "MlpPolicy", "policy_kwargs": {"net_arch": [8]}, "n_timesteps": 512, "n_envs": 4, "n_steps": 16}
@@ -71,11 +73,10 @@ def test_two_workers_share_a_study(flags, offline_environ):
 def test_the_objective_is_against_fixed_opponents_under_the_recipes_own_rewards(tmp_path):
     assert fixed_opponents("Nim-v0", {"opponents": {"self": 1, "pool": 1}}) == {"random": 1}
     assert fixed_opponents("HexBattle-v0", {"opponents": "self"}) == {"stupid": 1}
-    experiment = Experiment.of("mppo", "Nim-v0", RECIPE | {"evaluation": {"episodes": 40, "objective": "win_rate"}})
-    manager = experiment.manager(tmp_path, {"env_kwargs.reward_weights.stones": 100}, 0)
-    model = manager.build()
-    assert model.env_kwargs["reward_weights"] == {"win": 1, "stones": 100}
-    scores = experiment.score(manager, model, 0)
+    experiment = Experiment(Plan("mppo", "Nim-v0", RECIPE | {"evaluation": {"episodes": 40, "objective": "win_rate"}}))
+    with Run.at(experiment.plan({"env_kwargs.reward_weights.stones": 100}, 0), tmp_path) as run:
+        assert run.model.env_kwargs["reward_weights"] == {"win": 1, "stones": 100}
+        scores = experiment.score(run, 0)
     assert scores["objective"] == scores["win_rate"] < 0.25  # against itself it would be a half
     assert scores["reward"] == pytest.approx(2 * scores["win_rate"] - 1)
 
@@ -104,4 +105,4 @@ def test_a_trial_that_diverges_is_pruned(flags, monkeypatch):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_both_ends_of_each_space_are_valid(algo):
-    Experiment.read(algo, "CartPole-v1", None).check(parse_space(SEARCH_SPACES[algo]))
+    Experiment(Plan.read(algo, "CartPole-v1")).check(parse_space(SEARCH_SPACES[algo]))

@@ -15,10 +15,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sb3_ext import MPPO
-from sb3_ext.algorithms.checkpoints import model_in
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.registry import ALGORITHMS, load_model
-from sb3_ext.zoo.resuming import read_state
+from sb3_ext.runs.resuming import read_state
+from sb3_ext.storage.checkpoints import model_in
 from tests.conftest import ROOT
 
 TRAIN = ("-m", "rl_zoo3.train", "--algo", "mppo")
@@ -39,6 +39,11 @@ Nim-v0:
   env_kwargs: {opponents: {self: 1, pool: 1}, pool: {snapshot_interval: 300, window: 100}, most_stones: 9}
   evaluation: {freq: 500, episodes: 4}
 """
+
+
+def assert_ended_its_schedule(model, n_timesteps):
+    """The last update has the rate of its rollout's start, which is under 80 steps before the end."""
+    assert 1e-6 <= model.policy.optimizer.param_groups[0]["lr"] < model.lr_schedule(80 / n_timesteps)
 
 
 def test_the_main_job_with_the_zoos_flags_then_playback_and_transfer(python, tmp_path):
@@ -207,8 +212,8 @@ def test_each_algorithm_trains_resumes_and_plays_back_through_the_zoo(algo, trai
     resume_training(run)
     model, state = load_model(str(model_in(run))), read_state(run)
     assert 900 <= model.num_timesteps < 1000
-    assert model.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-6)
-    assert len(state["pools"][0][0]) >= 3
+    assert_ended_its_schedule(model, 900)
+    assert state["pools"][0]["n_kept"] >= 3
     assert algo not in ("mqrdqn", "muzero") or state["model"]["replay_buffer"].size() >= 900
 
     train("Match-v0", None, "-n", "64", "--eval-freq", "32", "--env-kwargs", "mask_source:'info'", algo=algo)
@@ -235,7 +240,7 @@ class StopHalfWay(BaseCallback):
         return self.num_timesteps < 450 or self.model._num_timesteps_at_start > 0
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_a_stopped_run_resumes_where_it_was(run, tmp_path, offline_environ, stop):
     (tmp_path / "nim.yml").write_text(NIM.replace("6e3", "2400"))
     folder = tmp_path / "logs/mppo/Nim-v0_1"
@@ -244,11 +249,15 @@ def test_a_stopped_run_resumes_where_it_was(run, tmp_path, offline_environ, stop
     with subprocess.Popen(command, cwd=tmp_path, env=offline_environ, stdout=subprocess.DEVNULL) as process:
         while len(list(folder.glob("rl_model_*"))) < 14 and process.poll() is None:
             time.sleep(0.01)
+        process.send_signal(signal.SIGSTOP)
+        refusal = run("resume", folder)
+        process.send_signal(signal.SIGCONT)
         process.send_signal(stop)
-    assert process.returncode == (0 if stop == signal.SIGINT else -stop)
+    assert process.returncode == (143 if stop == signal.SIGTERM else -stop)
+    assert "is in use by another process" in refusal
     before, state_before = MPPO.load(folder / "resume.zip"), read_state(folder)
     assert 300 < before.num_timesteps < 2400
-    if stop == signal.SIGINT:
+    if stop == signal.SIGTERM:
         assert MPPO.load(folder / "Nim-v0.zip").num_timesteps == before.num_timesteps
 
     assert (folder / "Nim-v0/vecnormalize.pkl").is_file()
@@ -262,15 +271,16 @@ def test_a_stopped_run_resumes_where_it_was(run, tmp_path, offline_environ, stop
     after, state = MPPO.load(folder / "Nim-v0.zip"), read_state(folder)
     assert 2400 <= after.num_timesteps < 2500
     assert after.policy.optimizer.state_dict()["state"][0]["step"] == after._n_updates >= 33
-    assert after.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-6)
-    old_steps, steps = ([snapshot.step for snapshot in saved["pools"][0][0]] for saved in (state_before, state))
+    assert_ended_its_schedule(after, 2400)
+    old_steps, steps = ([each["step"] for each in saved["pools"][0]["snapshots"]] for saved in (state_before, state))
     assert steps[: len(old_steps)] == old_steps and len(steps) == len(set(steps)) >= 7
     assert state["normalizer"]["obs_rms"]["obs"].count > 1.9 * 2400  # two ticks a decision
     evaluated_at = np.load(folder / "evaluations.npz")["timesteps"]
     assert evaluated_at[0] < before.num_timesteps < evaluated_at[-1]
 
 
-def test_ctrl_c_saves_first_though_it_reaches_the_envs_processes_too(tmp_path, offline_environ):
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 0), (signal.SIGTERM, 143)])
+def test_a_signal_saves_first_though_it_reaches_the_envs_processes_too(tmp_path, offline_environ, stop, status):
     run = tmp_path / "logs/mppo/CartPole-v1_1"
     command = [sys.executable, *TRAIN, "--env", "CartPole-v1", "--vec-env", "subproc", "-params", "n_envs:2"]
     with subprocess.Popen(
@@ -278,8 +288,8 @@ def test_ctrl_c_saves_first_though_it_reaches_the_envs_processes_too(tmp_path, o
     ) as process:
         while not (run / "resume.zip").exists() and process.poll() is None:
             time.sleep(0.01)
-        os.killpg(process.pid, signal.SIGINT)
-    assert process.returncode == 0 and 0 < MPPO.load(run / "CartPole-v1").num_timesteps < 100_000
+        os.killpg(process.pid, stop)
+    assert process.returncode == status and 0 < MPPO.load(run / "CartPole-v1").num_timesteps < 100_000
 
 
 def test_a_normalised_agent_plays_and_goes_on_training_on_another_map_size(train, tmp_path):
