@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from sb3_ext.games.microrts import java
 
+_STOP_ATTEMPTS = 10  # a busy thread can miss being stopped
+_STOP_SECONDS = 0.3
+
 
 class Failure(NamedTuple):
     """Stands in for the result of a call that threw or hung."""
@@ -55,7 +58,8 @@ class _Worker:
     def __init__(self) -> None:
         self.batches: queue.SimpleQueue[_Batch | None] = queue.SimpleQueue()
         self._java_thread: Any = None
-        threading.Thread(target=self._serve, daemon=True).start()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
 
     def _serve(self) -> None:
         self._java_thread = java.java_class("java.lang.Thread").currentThread()
@@ -67,7 +71,11 @@ class _Worker:
         self.batches.put(None)
         # Java 20 and later cannot stop a thread. There it runs on, on a state that no match uses any more.
         with suppress(AttributeError, java.java_class("java.lang.UnsupportedOperationException")):
-            self._java_thread.stop()
+            for _ in range(_STOP_ATTEMPTS):
+                self._java_thread.stop()
+                self._thread.join(_STOP_SECONDS)
+                if not self._thread.is_alive():
+                    break
 
 
 _idle_workers: list[_Worker] = []
