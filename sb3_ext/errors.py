@@ -114,6 +114,10 @@ def as_mapping(name: str, value: Any) -> dict[str, Any]:
     return dict(value or {})
 
 
+def _in_full(bound: float) -> str:
+    return f"{int(bound):,}" if 10_000 <= abs(bound) < 1e16 else f"{bound:g}"
+
+
 def as_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number within bounds. Text that spells one is accepted."""
     try:
@@ -125,7 +129,7 @@ def as_number(name: str, value: Any, low: float = -math.inf, high: float = math.
     if not math.isfinite(number):
         raise InputError(f"{name} must be finite, got {value!r}.")
     if not low <= number <= high:
-        bounds = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        bounds = f"at least {_in_full(low)}" if high == math.inf else f"between {_in_full(low)} and {_in_full(high)}"
         raise InputError(f"{name} must be {bounds}, got {value!r}.")
     return number
 

@@ -42,7 +42,7 @@ def make_batch(
     if monitor_dir is not None:
         Path(monitor_dir).mkdir(parents=True, exist_ok=True)
         monitor_path = str(Path(monitor_dir, "0"))
-    keywords = tuple(monitor_kwargs.get("info_keywords", ()))
+    keywords = monitor_kwargs.get("info_keywords", ())
     return make_vec_env(env_id, n_envs, seed, monitor_path=monitor_path, monitor_keywords=keywords, **env_kwargs)
 
 
@@ -62,8 +62,9 @@ def _in_worker(make_env: Callable[[], gym.Env], env_id: str) -> gym.Env:
     return env
 
 
-def _in_processes(env_id: str, makers: list[Callable[[], gym.Env]]) -> VecEnv:
-    check_memory(f"{len(makers):,} processes", len(makers) * _BYTES_A_PROCESS, "n_envs, or drop --vec-env subproc")
+def subprocess_envs(env_id: str, makers: list[Callable[[], gym.Env]]) -> VecEnv:
+    """A `SubprocVecEnv` that outlives signals, and must therefore be ended with `close_envs`."""
+    check_memory(f"{len(makers):,} processes", len(makers) * _BYTES_A_PROCESS, "n_envs")
     earlier = set(multiprocessing.active_children())
     try:
         return SubprocVecEnv([partial(_in_worker, make_env, env_id) for make_env in makers])
@@ -71,7 +72,7 @@ def _in_processes(env_id: str, makers: list[Callable[[], gym.Env]]) -> VecEnv:
         for worker in set(multiprocessing.active_children()) - earlier:
             worker.kill()
         if isinstance(error, EOFError | ConnectionError):
-            raise InputError(f"The process of an env of {env_id} has ended, with the error above.") from None
+            raise InputError(f"A process that was to run {env_id} has ended, with the error above.") from None
         raise
 
 
@@ -83,7 +84,7 @@ def _unwrapped_envs(
         in_processes = False
     if recipe.is_game and not recipe.env_wrappers:  # a gymnasium wrapper needs an env of its own for each seat
         return make_batch(recipe.env_id, n_envs, seed, env_kwargs, monitor_dir, recipe.monitor_kwargs)
-    vec_env_class: Any = partial(_in_processes, recipe.env_id) if in_processes else DummyVecEnv
+    vec_env_class: Any = partial(subprocess_envs, recipe.env_id) if in_processes else DummyVecEnv
     wrap = partial(_wrapped, wrappers=recipe.env_wrappers) if recipe.env_wrappers else None
     return env_util.make_vec_env(
         gym.spec(recipe.env_id).make,  # a worker's registry may lack the id

@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import sync_envs_normalization
 
 from sb3_ext.algorithms.rollout_workers import builders_for
 from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
-from sb3_ext.errors import InputError, check_choice
+from sb3_ext.errors import check_choice, warn
 from sb3_ext.registry import default_settings, observation_settings
 from sb3_ext.runs.callbacks import AtSteps, random_streams_kept
 from sb3_ext.runs.plan import Plan
@@ -45,8 +45,9 @@ class Experiment:
 
     def plan(self, values: Mapping[str, Any], seed: int) -> Plan:
         """Of a run with these values. It is scored by `score`, so it has no evaluation of its own."""
-        if ignored := [name for name in values if name.partition(".")[0] in _NOT_TUNABLE]:
-            raise InputError(f"{ignored[0]} cannot be tuned: all runs are measured alike. Set it in the recipe.")
+        for name in values:
+            if name.partition(".")[0] in _NOT_TUNABLE:
+                warn(f"Tuning {name} has no effect, since all runs are measured alike. Set it in the recipe.")
         recipe = copy.deepcopy(self.base.recipe)  # a Python recipe may hold objects with state, such as callbacks
         recipe = tuned(recipe, self.base.env, values)
         return replace(self.base, recipe=with_values(recipe, {"evaluation.freq": -1}), seed=seed % 2**32)

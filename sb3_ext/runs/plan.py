@@ -31,7 +31,7 @@ def find_env(env_id: str, gym_packages: Iterable[str]) -> None:
 def check_device(name: str) -> None:
     try:
         device = get_device(name)
-        th.empty(0, device=device)
+        th.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError):  # which, depends on the backend
         raise InputError(f"Cannot use the device {name!r} here. Try auto, cpu or cuda.") from None
     if name.startswith("cuda") and device.type != "cuda":
@@ -68,6 +68,9 @@ class Plan:
         setting_names = algorithm_class(self.algo).setting_names()
         find_env(self.env, self.gym_packages)
         as_count("--seed", self.seed, 0, 2**32 - 1)
+        for name in ("verbose", "log_interval", "save_freq"):  # args.yml may have been edited
+            if not isinstance(getattr(self, name), int | float):
+                raise InputError(f"{name} must be a number, got {getattr(self, name)!r}.")
         check_choice("--vec-env", self.vec_env, ("dummy", "subproc"))
         object.__setattr__(self, "recipe", checked(self.recipe, setting_names, f"The recipe for {self.env}"))
 

@@ -82,6 +82,15 @@ def _normalizer_settings(recipe: Mapping[str, Any]) -> dict[str, Any] | None:
     return settings
 
 
+def _monitor_settings(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    settings = as_mapping("monitor_kwargs", recipe.get("monitor_kwargs"))
+    for name in settings.keys() & {"info_keywords", "reset_keywords"}:
+        if not isinstance(settings[name], list | tuple):
+            raise InputError(f"monitor_kwargs' {name} takes a list of names, got {settings[name]!r}.")
+        settings[name] = tuple(settings[name])  # SB3 takes no list, and YAML has nothing else
+    return settings
+
+
 def _algorithm_arguments(recipe: Mapping[str, Any]) -> dict[str, Any]:
     arguments = {key: value for key, value in recipe.items() if key not in RUN_KEYS}
     if "." in str(arguments["policy"]):
@@ -127,7 +136,7 @@ class Recipe:
             num_threads=recipe.get("num_threads"),
             arguments=_algorithm_arguments(recipe),
             env_kwargs=recipe["env_kwargs"],
-            monitor_kwargs=as_mapping("monitor_kwargs", recipe.get("monitor_kwargs")),
+            monitor_kwargs=_monitor_settings(recipe),
             env_wrappers=_calls("env_wrapper", recipe.get("env_wrapper", [])),
             vec_env_wrappers=_calls("vec_env_wrapper", recipe.get("vec_env_wrapper", [])),
             normalize=_normalizer_settings(recipe),

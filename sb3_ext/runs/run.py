@@ -29,6 +29,17 @@ from sb3_ext.signals import StopRequest
 from sb3_ext.storage.checkpoints import RESUME_FILE, read_settings
 
 
+@contextmanager
+def _naming_missing_info(recipe: Recipe) -> Iterator[None]:
+    """Only the end of an episode shows what its info holds."""
+    try:
+        yield
+    except KeyError as error:
+        if not set(error.args) & set(recipe.monitor_kwargs.get("info_keywords", ())):
+            raise
+        raise InputError(f"monitor_kwargs names {error}, which the env's info lacks when an episode ends.") from None
+
+
 class Run:
     """A model with its envs and callbacks, ready to `train` and `save`. It holds its folder until it is closed.
 
@@ -191,15 +202,16 @@ class Run:
             options["log_interval"] = self.plan.log_interval if self.plan.log_interval > 0 else None
         updates_before = self.model._n_updates
         try:
-            with self.stop.listening():
+            with self.stop.listening(), _naming_missing_info(self.recipe):
                 self.model.learn(max(self.recipe.n_timesteps - steps_done, 0), self.callbacks, **options)
-        except BaseException as error:
+        except InputError:
+            if self.model._n_updates == updates_before:  # such as a buffer whose first entry shows it too large
+                self.close(discard_if_new=True)
+            raise
+        finally:
             for callback in self.callbacks:
                 if isinstance(callback, ProgressBarCallback) and hasattr(callback, "pbar"):
-                    callback.pbar.close()  # or the terminal would keep its cursor hidden
-            if isinstance(error, InputError) and self.model._n_updates == updates_before:
-                self.close(discard_if_new=True)  # such as a buffer whose first entry shows it too large
-            raise
+                    callback.pbar.close()  # or after a failure the terminal would keep its cursor hidden
 
     def save(self) -> None:
         """The final model, and what the zoo's playback and `-i` look for beside it."""

@@ -72,7 +72,7 @@ class Settings:
             if not isinstance(getattr(self, key), kind):
                 raise InputError(f"{key} takes {meaning}, got {getattr(self, key)!r}.")
         self.name = str(self.name)
-        if self.name in ("", "..") or Path(self.name).name != self.name:
+        if self.name in ("", "..") or "\0" in self.name or Path(self.name).name != self.name:
             raise InputError(f"name is one folder's name, unlike {self.name!r}. Choose its place with --log-folder.")
         if fixed := [name for name in parse_space(self.mutations) if name.partition(".")[0] in _FIXED]:
             raise InputError(f"{fixed[0]} cannot change during a run, so PBT cannot mutate it. -optimize can tune it.")

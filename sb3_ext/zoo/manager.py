@@ -30,9 +30,11 @@ class TrainingManager(ExperimentManager):
         self.params_path = str(self.run.folder.settings_dir)
         self.callbacks = self.run.callbacks
         self.n_envs = self.run.recipe.n_envs
-        self.n_timesteps = self.run.recipe.n_timesteps
         if self.verbose > 0:
             print(f"Using {self.n_envs} environments")
+            if self.n_timesteps > 0:
+                print(f"Overwriting n_timesteps with n={self.n_timesteps}")
+        self.n_timesteps = self.run.recipe.n_timesteps
         print(f"Log path: {self.save_path}")
         return self.run.model, plan.recipe
 

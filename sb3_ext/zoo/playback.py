@@ -4,18 +4,20 @@ Both look up a model's path and then build its env, with no word between the two
 path lets the env get its saved settings, and the agent as its "self".
 """
 
+import atexit
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
 
 from sb3_ext.arena_link import arena_of
 from sb3_ext.errors import InputError, as_mapping, blaming, without_traceback
 from sb3_ext.evaluation.runs import DEFAULT_FOLDERS, run_numbers
 from sb3_ext.registry import ALGORITHMS, load_agent, playback_settings
+from sb3_ext.runs.envs import close_envs, subprocess_envs
 from sb3_ext.runs.folder import FLAGS_FILE, NORMALIZER_FILE, RECIPE_FILE
 from sb3_ext.runs.resolved import check_wrappers
 from sb3_ext.runs.saved_yaml import read_saved
@@ -86,8 +88,13 @@ class Playback:
         is_batch = is_game and kwargs["wrapper_class"] is None
         if has_mask(saved["observation_space"]) and not is_batch:
             kwargs["wrapper_class"] = partial(wrapped_with_mask, wrap=kwargs["wrapper_class"])
+        in_processes = not is_game and kwargs.get("vec_env_cls") is SubprocVecEnv
+        if in_processes:
+            kwargs["vec_env_cls"] = partial(subprocess_envs, "the env")
         with blaming("Cannot build the env"):
             env = self._make_vec_env(make_env, *args, **kwargs)
+        if in_processes:
+            atexit.register(close_envs, env)  # the zoo closes it only if all goes well
         if (arena := arena_of(env)) is not None:
             arena.bind_learner(load_agent(self._model_path, arena.game), 0.0)
         return env

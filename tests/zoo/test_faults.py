@@ -85,7 +85,7 @@ def test_a_fault_ends_the_run_with_its_cause_and_spares_the_checkpoints(
             ["policy_kwargs:dict(latent_size=10**4)", "n_envs:512", "search:dict(n_simulations=10**4)"],
             "search would",
         ),
-        ("mppo", ["n_envs:10**9"], "n_envs must be between 1 and 65536"),
+        ("mppo", ["n_envs:10**9"], "n_envs must be between 1 and 65,536"),
     ],
 )
 def test_what_cannot_fit_in_memory_is_refused_with_its_size(train, tmp_path, algo, settings, message):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.callbacks import BaseCallback
 
-from sb3_ext import MPPO
+from sb3_ext import MPPO, InputError
 from sb3_ext.runs.run import Run
 from sb3_ext.zoo import register
 from tests.test_yaml_text import LAUGHS
@@ -160,6 +160,12 @@ def test_a_wrapper_that_hides_the_mask_leaves_training_evaluation_and_playback_m
     assert "Mean reward" in zoo_enjoy("Match-v0", "-n", "40", "--stochastic")
 
 
+def test_playback_in_more_processes_than_memory_holds_is_refused(train, zoo_enjoy):
+    train("Match-v0", QUICK)
+    with pytest.raises(InputError, match="60,000 processes would take"):
+        zoo_enjoy("Match-v0", "--n-envs", "60000")
+
+
 def test_playback_gets_the_recipes_env_settings_beside_the_flags(train, zoo_enjoy):
     train("Match-v0", f"{QUICK}  env_kwargs: {{nvec: [5, 5]}}", "--env-kwargs", "mask_source:info")
     assert "Mean reward" in zoo_enjoy("Match-v0", "-n", "10")
@@ -168,11 +174,13 @@ def test_playback_gets_the_recipes_env_settings_beside_the_flags(train, zoo_enjo
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["-params", "n_envs:10**7"], "n_envs must be between 1 and 65536"),
-        (["--n-eval-envs", "10000000"], r"--n-eval-envs\) must be between 1 and 65536"),
+        (["-params", "n_envs:10**7"], "n_envs must be between 1 and 65,536"),
+        (["--n-eval-envs", "10000000"], r"--n-eval-envs\) must be between 1 and 65,536"),
         (["--eval-episodes", "1000000000"], r"--eval-episodes\) must be between 1 and"),
         (["--eval-episodes", "0"], r"--eval-episodes\) must be between 1 and"),
         (["-params", "n_envs:60000", "--vec-env", "subproc", "--eval-freq", "-1"], "60,000 processes would take"),
+        (["--device", "meta"], "Cannot use the device 'meta'"),
+        (["-n", "999", "-params", "n_steps:500", "monitor_kwargs:{info_keywords: [ice]}"], "names 'ice', which"),
         (["--seed", str(2**32)], "--seed must be between"),
         (["--num-threads", str(10**10)], "--num-threads must be between"),
         (["-params", "gamma:10**10**10"], "-params.*gamma.*above 2"),
@@ -268,6 +276,12 @@ def test_sigterm_ends_a_study_with_its_report_and_a_sweep_with_its_model(run, mo
     TerminatedInTheSecondTrial.n_started = 1
     assert run("sweep", *nim, "--conf", "r.yml") == 143
     assert 0 < MPPO.load(RUN / "Nim-v0.zip").num_timesteps < 32
+
+
+def test_a_swept_value_that_cannot_change_the_score_is_named(run, fake_wandb):
+    Path("r.yml").write_text(QUICK)
+    with pytest.warns(UserWarning, match="Tuning evaluation.episodes has no effect"):
+        run("sweep", "--algo", "mppo", "--env", "Nim-v0", "--conf", "r.yml", "--evaluation.episodes=3")
 
 
 def test_a_script_may_drive_the_zoos_manager_with_no_flags(train):
