@@ -21,7 +21,6 @@ from sb3_ext.spaces import MultiDiscreteArray, mask_space
 from sb3_ext.storage.moved import keep_old_paths
 
 if TYPE_CHECKING:
-    from sb3_ext.algorithms.buffers import CompactRolloutBuffer
     from sb3_ext.algorithms.mppg import MPPG
     from sb3_ext.algorithms.mppo import MPPO
     from sb3_ext.algorithms.mppo_dna import MPPODNA
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from sb3_ext.algorithms.mqrdqn import MQRDQN
     from sb3_ext.algorithms.muzero import MuZero
     from sb3_ext.distributions import MaskedDistribution
+    from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
     from sb3_ext.networks.network import Network
     from sb3_ext.policies.policies import (
         AttentionPolicy,
@@ -82,7 +82,7 @@ __all__ = [
 _LAZY = {
     **{path.partition(":")[2]: f"algorithms.{name}" for name, path in ALGORITHMS.items()},
     "MaskInObservation": "wrappers",
-    "CompactRolloutBuffer": "algorithms.buffers",
+    "CompactRolloutBuffer": "experience.rollout_buffer",
     "MaskedDistribution": "distributions",
     "Network": "networks.network",
     **{name: "policies.policies" for name in __all__ if name.endswith("Policy")},

@@ -1,32 +1,6 @@
-"""Estimators and losses, as pure functions."""
+"""Losses, as pure functions."""
 
-import numpy as np
 import torch as th
-
-
-def gae(
-    rewards: np.ndarray,
-    discounts: np.ndarray,
-    values: np.ndarray,
-    successors: np.ndarray,
-    gae_lambda: float,
-) -> np.ndarray:
-    """Advantages [D] (arXiv:1506.02438) of decisions in any interleaving of seats.
-
-    rewards: [D] all that followed each decision until the seat's next, already discounted.
-    discounts: [D] what the next decision is worth from there; zero where the episode ended.
-    successors: [D] the index of that later decision, or -1 if its value is folded into the reward.
-    """
-    advantages = [0.0] * (len(rewards) + 1)  # index -1 reads the spare last entry
-    deltas = (rewards + discounts * np.append(values, 0)[successors] - values).tolist()
-    decays, following = (gae_lambda * discounts).tolist(), successors.tolist()
-    for index in reversed(range(len(rewards))):
-        advantages[index] = deltas[index] + decays[index] * advantages[following[index]]
-    return np.array(advantages[:-1], np.float32)
-
-
-def standardized(advantages: th.Tensor) -> th.Tensor:
-    return (advantages - advantages.mean()) / (advantages.std() + 1e-8) if len(advantages) > 1 else advantages
 
 
 def clipped_surrogate(log_ratios: th.Tensor, advantages: th.Tensor, clip_range: float) -> th.Tensor:

@@ -10,13 +10,14 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import explained_variance
 
 from sb3_ext.algorithms.base import Losses
-from sb3_ext.algorithms.buffers import Samples
-from sb3_ext.algorithms.maths import approximate_kl, clipped_surrogate, standardized, value_loss
+from sb3_ext.algorithms.maths import approximate_kl, clipped_surrogate, value_loss
 from sb3_ext.algorithms.on_policy import MaskedOnPolicyAlgorithm
 from sb3_ext.algorithms.unit_credit import UnitCredit
 from sb3_ext.algorithms.warm_start import WarmStart
 from sb3_ext.distributions import MaskedDistribution
 from sb3_ext.errors import check_flag
+from sb3_ext.experience.advantages import standardized
+from sb3_ext.experience.rollout_buffer import Samples
 from sb3_ext.policies.actor_critic import Values
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.schedules import value_at

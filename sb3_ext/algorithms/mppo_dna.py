@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import torch as th
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from sb3_ext.algorithms.buffers import in_order
 from sb3_ext.algorithms.settings import MOST_EPOCHS, count, number, schedule
 from sb3_ext.algorithms.two_networks import TwoNetworkPPO
+from sb3_ext.experience.minibatches import in_order
 from sb3_ext.packing import TARGET
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.schedules import value_at

@@ -11,9 +11,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, is_vecenv_wr
 
 from sb3_ext.algorithms.maths import quantile_loss
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
-from sb3_ext.algorithms.replay import CompactReplayBuffer, Transitions, through
 from sb3_ext.algorithms.settings import count, number
 from sb3_ext.errors import InputError, as_count, as_mapping
+from sb3_ext.experience.replay_buffer import CompactReplayBuffer, Transitions, through
 from sb3_ext.layout import has_decision, sample_legal
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.policies.quantile import QuantilePolicy, best_legal

@@ -11,9 +11,9 @@ from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.algorithms.replay import CompactReplayBuffer
 from sb3_ext.algorithms.settings import MOST_SAMPLES, MOST_STEPS_AHEAD, check_buffer_kwargs, count, number, optional
 from sb3_ext.errors import InputError, as_count, check_choice
+from sb3_ext.experience.replay_buffer import CompactReplayBuffer
 from sb3_ext.networks.network import Network
 from sb3_ext.preprocessing import Observation
 
@@ -65,6 +65,7 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
         n_steps, self.n_steps = self.n_steps, 1  # the parent would warn that it ignores them
         super()._build()
         self.n_steps = n_steps
+        self.replay_buffer.pack = self._packed  # type: ignore[attr-defined]
 
     def _packed(self, observation: Observation) -> Observation:
         """With only what the network reads."""

@@ -10,12 +10,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.algorithms.buffers import CompactRolloutBuffer, FinishedRollout
 from sb3_ext.algorithms.rollout_workers import RolloutWorkers
 from sb3_ext.algorithms.settings import MOST_EPOCHS, check_buffer_kwargs, count, number, optional, parsed_by, schedule
 from sb3_ext.algorithms.unit_credit import UnitCredit
 from sb3_ext.algorithms.warm_start import WarmStart
 from sb3_ext.errors import InputError, as_mapping, check_flag
+from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, FinishedRollout
 from sb3_ext.layout import has_decision
 from sb3_ext.mask_sources import NOWHERE
 from sb3_ext.packing import STATE, Packed
@@ -94,10 +94,12 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
         return batch if self._states is None else batch.with_rows({STATE: self._states[seats]})
 
     @th.no_grad()
-    def _bootstrap(self, seats: np.ndarray, observation: Observation) -> None:
-        """Close these seats' decisions with the values of their next observations."""
-        values = self.policy.predict_values(self._with_states(self.policy.actor.pack(observation), seats))
-        self.rollout_buffer.close_decisions(seats, values[:, 0].cpu().numpy())
+    def _values_of(self, seats: np.ndarray, observation: Observation, rows: np.ndarray) -> np.ndarray:
+        """Of these rows of the observation, which are the seats'."""
+        if not len(seats):
+            return np.zeros(0, np.float32)
+        batch = self.policy.actor.pack({name: values[rows] for name, values in observation.items()})
+        return self.policy.predict_values(self._with_states(batch, seats))[:, 0].cpu().numpy()
 
     def _pack_deciding(self, everyone: Packed, seats: np.ndarray) -> Packed:
         """A copy, since the env may reuse its arrays. Packing can be dear, so seats that wait are left out first."""
@@ -136,7 +138,8 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
 
     def _record_ends(self, seats: np.ndarray, cut_short: np.ndarray, last: Observation) -> None:
         if len(cut_short):
-            self._bootstrap(cut_short, last)
+            can_act = has_decision(last["mask"])
+            self.rollout_buffer.cut_short(cut_short, can_act, self._values_of(cut_short[can_act], last, can_act))
         self.rollout_buffer.close_decisions(seats)
         if self._states is not None:
             self._states[seats] = 0
@@ -161,6 +164,8 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
         rollout_buffer.reset()
         rollout_buffer.discount_ticks = self.discount_per == "tick"
         rollout_buffer.gamma, rollout_buffer.gae_lambda = self._scheduled(self.gamma), self._scheduled(self.gae_lambda)
+        if self.unit_credit is not None:
+            rollout_buffer.unit_gamma = self._scheduled(self.unit_credit.gamma)
         callback.update_locals(locals())
         callback.on_rollout_start()
         if self.rollout_workers:
@@ -179,11 +184,11 @@ class MaskedOnPolicyAlgorithm(MaskedAlgorithm, MaskablePPO):  # type: ignore[mis
                 return False
 
         observation = self._observe(env)
-        if len(deciding := np.flatnonzero(has_decision(observation["mask"]))):
-            self._bootstrap(deciding, {name: values[deciding] for name, values in observation.items()})
+        deciding = np.flatnonzero(has_decision(observation["mask"]))
+        self.rollout_buffer.close_decisions(deciding, self._values_of(deciding, observation, deciding))
         self.rollout_buffer.finish()
         if (credit := self.unit_credit) is not None:
-            self.rollout_buffer.finish_units(self._scheduled(credit.gamma), self._scheduled(credit.gae_lambda))
+            self.rollout_buffer.finish_units(self._scheduled(credit.gae_lambda))
         return True
 
     def play_share(self, callback: BaseCallback, use_masking: bool) -> FinishedRollout:

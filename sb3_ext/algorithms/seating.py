@@ -12,7 +12,6 @@ from sb3_ext.policies.agent import Agent
 from sb3_ext.sight import Lens
 from sb3_ext.spaces import has_mask
 from sb3_ext.storage.checkpoints import check_fits
-from sb3_ext.storage.trust import require_trust
 from sb3_ext.wrappers import masked_space, stacked_space
 
 
@@ -33,9 +32,6 @@ def agent_for(model: MaskedAlgorithm, checkpoint: Path, seen: spaces.Space, acte
         raise InputError(f"{checkpoint} was not trained on one of our games.")
     if model.env_wrappers is None:
         _warn_of_recipes_wrappers(checkpoint)
-    for record in model.env_wrappers or ():
-        if record.path is not None:
-            require_trust(checkpoint, f"its entry 'env_wrappers' names {record.path}")
     lens = Lens.from_records(model.env_wrappers or (), seen, acted)
     unstacked = masked_space(lens.observation_space, lens.action_space)
     stacked = stacked_space(unstacked, model.preprocessing.n_frames)

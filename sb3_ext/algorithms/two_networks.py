@@ -7,10 +7,11 @@ import torch as th
 from torch.nn.functional import mse_loss
 
 from sb3_ext.algorithms.base import Losses
-from sb3_ext.algorithms.buffers import Samples, in_order, shuffled_batches
 from sb3_ext.algorithms.mppo import MPPO
 from sb3_ext.algorithms.settings import MOST_EPOCHS, count, optional
 from sb3_ext.distributions import MaskedDistribution
+from sb3_ext.experience.minibatches import in_order, shuffled_batches
+from sb3_ext.experience.rollout_buffer import Samples
 from sb3_ext.packing import TARGET, Packed
 from sb3_ext.policies.actor_critic import Critic
 

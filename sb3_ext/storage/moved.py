@@ -16,6 +16,9 @@ from typing import Any
 #: which goes first. The old module may be gone or still there. Rows are never removed.
 MOVED: dict[str, str] = {
     "sb3_ext.zoo.normalization": "sb3_ext.runs.normalization",
+    "sb3_ext.algorithms.buffers": "sb3_ext.experience.rollout_buffer",
+    "sb3_ext.algorithms.replay": "sb3_ext.experience.replay_buffer",
+    "sb3_ext.algorithms.muzero.histories": "sb3_ext.experience.histories",
 }
 
 

@@ -47,9 +47,9 @@ REGISTRY = {
     "MlpNetwork": "sb3_ext.networks.mlp:MlpNetwork",
     "ResidualTower": "sb3_ext.networks.latent:ResidualTower",
     # Buffers and statistics
-    "CompactReplayBuffer": "sb3_ext.algorithms.replay:CompactReplayBuffer",
-    "CompactRolloutBuffer": "sb3_ext.algorithms.buffers:CompactRolloutBuffer",
-    "HistoryBuffer": "sb3_ext.algorithms.muzero.histories:HistoryBuffer",
+    "CompactReplayBuffer": "sb3_ext.experience.replay_buffer:CompactReplayBuffer",
+    "CompactRolloutBuffer": "sb3_ext.experience.rollout_buffer:CompactRolloutBuffer",
+    "HistoryBuffer": "sb3_ext.experience.histories:HistoryBuffer",
     "Packed": "sb3_ext.packing:Packed",
     "PlaneMeanStd": "sb3_ext.runs.normalization:PlaneMeanStd",
     # Other libraries'

@@ -87,5 +87,5 @@ def test_a_decision_held_over_to_the_next_rollout_keeps_no_stale_unit_advantage(
         buffer.add_decisions(np.array([0]), batch, np.zeros(1), np.zeros(1))
         buffer.add_unit_rewards(UnitRewards(*np.array([[0], [0], [0], [1], [0]])), np.array([False]))
         buffer.finish()
-        buffer.finish_units(0.5, 0.5)
+        buffer.finish_units(0.5)
     assert [len(samples.returns) for samples in buffer.get()] == [1]

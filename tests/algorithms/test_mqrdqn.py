@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from sb3_ext import MQRDQN, InputError, MaskInObservation
 from sb3_ext.algorithms.maths import quantile_loss
-from sb3_ext.algorithms.replay import CompactReplayBuffer
+from sb3_ext.experience.replay_buffer import CompactReplayBuffer
 from tests.tiny_games import Match
 
 

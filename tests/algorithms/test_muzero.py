@@ -7,8 +7,8 @@ from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sb3_ext import InputError, MuZero, make_vec_env, register_pettingzoo
-from sb3_ext.algorithms.muzero.histories import POLICY, VALUE, HistoryBuffer
 from sb3_ext.algorithms.muzero.loss import unrolled_losses
+from sb3_ext.experience.histories import POLICY, VALUE, HistoryBuffer
 from sb3_ext.policies.planning import Support
 from sb3_ext.registry import load_agent
 from tests.algorithms.test_family import QUICK
@@ -103,7 +103,7 @@ def test_an_alternating_match_is_one_history_with_both_sides_moves(opponents):
     model = MuZero("MlpPolicy", make_vec_env("Nim-v0", 6, opponents=opponents), seed=0, **QUICK[MuZero]).learn(300)
     assert model.alternating and model.policy.planner.discount == -0.99
     buffer = model.replay_buffer
-    stones, moves = buffer._entries["obs"].argmax(axis=1), buffer._ledger
+    stones, moves = buffer._entries["obs"].argmax(axis=1), buffer._records
     ready = np.flatnonzero(moves["is_ready"])
     left, following = stones[ready] - 1 - moves["action"][ready], moves["successor"][ready]
     assert len(ready) > (500 if opponents == "perfect" else 280)
@@ -138,7 +138,7 @@ def test_training_without_a_search_is_refused():
 
 def test_in_a_team_each_agent_has_its_own_history():
     model = MuZero("MlpPolicy", make_vec_env("Brawl-v0", 6), seed=0, **QUICK[MuZero]).learn(300)
-    moves = model.replay_buffer._ledger[: model.num_timesteps]
+    moves = model.replay_buffer._records[: model.num_timesteps]
     assert not model.alternating and model.replay_buffer.size() == model.num_timesteps
     assert (moves["is_ready"] & (moves["successor"] < 0)).sum() == model._episode_num > 12
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from sb3_ext import MPPO, InputError, make_vec_env
-from sb3_ext.algorithms.unit_credit import UnitLedger
 from sb3_ext.arena_link import UnitRewards
+from sb3_ext.experience.unit_returns import ActingCells, UnitReturns
 
 
 def test_each_unit_has_its_own_return():
-    ledger, first = UnitLedger(n_seats=2), 0
+    ledger, first = UnitReturns(n_seats=2, gamma=0.5), 0
     # Each tick: the acting (seat, cell) pairs; each seat's units as (id, cell, reward, ended); which seats end.
     ticks = [
         ([(0, 3), (0, 5), (1, 3)], [[(7, 5, 1, 0), (8, 3, 10, 1)], [(7, 3, 100, 0)]], [0, 0]),
@@ -16,10 +16,10 @@ def test_each_unit_has_its_own_return():
     ]
     for acting, units, dones in ticks:
         columns = np.array([(row, *unit) for row, table in enumerate(units) for unit in table]).T
-        ledger.add(UnitRewards(*columns), np.array(dones, bool), *np.array(acting).T, first)
+        ledger.add(UnitRewards(*columns), np.array(dones, bool), ActingCells(*np.array(acting).T, first))
         first += len(acting)
     values = np.float32([1, 2, 3, 40, 5, 6])
-    returns = values + ledger.advantages(values, gamma=0.5, gae_lambda=1)
+    returns = values + ledger.advantages(values, gae_lambda=1)
     assert returns.tolist() == [10, 1 + 0.5 * 2 + 0.25 * 4, 100 + 0.5 * 40, 40, 4, 300]
 
 

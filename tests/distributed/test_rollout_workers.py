@@ -80,11 +80,9 @@ def test_a_stale_rollout_is_clipped_around_the_learners_policy_and_weighted_for_
         (samples,) = model.rollout_buffer.get()
         distribution = model.policy.actor_critic(samples.observations).distribution
         lag, losses = distribution.log_prob(samples.actions) - samples.old_log_prob, model.ppo_losses(samples)
-        if algorithm is sb3_ext.MPPO:  # an LSTM's later states are the learner's own in training
-            assert losses["clip_fraction"] == 0
-            th.testing.assert_close(
-                losses["policy_gradient_loss"], -(samples.advantages * lag.exp().clamp(max=2)).mean()
-            )
+        # Before the first gradient step every ratio is 1, also where an LSTM unrolls whole sequences.
+        assert losses["clip_fraction"] == 0
+        th.testing.assert_close(losses["policy_gradient_loss"], -(samples.advantages * lag.exp().clamp(max=2)).mean())
         lags.append(samples.observations.per_cell["lag"].abs().max())
         train(model)
 

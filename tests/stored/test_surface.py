@@ -11,7 +11,7 @@ from tests.stored import surface
 RELEASED = json.loads(Path(__file__).with_name("surface.json").read_text())
 
 # Hooks between the package's own classes, which no page of that release offered.
-INTERNAL = {"add_unit_rewards", "counts"}
+INTERNAL = {"add_unit_rewards", "counts", "finish_units"}
 
 
 def breaks(released, present):

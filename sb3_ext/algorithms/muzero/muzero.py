@@ -15,7 +15,6 @@ from stable_baselines3.common.save_util import save_to_pkl
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, TrainFreq
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.algorithms.muzero.histories import POLICY, VALUE, HistoryBuffer, Journal
 from sb3_ext.algorithms.muzero.loss import unrolled_losses
 from sb3_ext.algorithms.muzero.remote import RemoteBuffer, reanalysed
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
@@ -24,6 +23,7 @@ from sb3_ext.algorithms.settings import MOST_STEPS_AHEAD, count, number, optiona
 from sb3_ext.arena_link import arena_of
 from sb3_ext.capacity import check_memory
 from sb3_ext.errors import InputError, as_mapping, check_flag, keywords_of
+from sb3_ext.experience.histories import POLICY, VALUE, HistoryBuffer, Journal
 from sb3_ext.layout import has_decision
 from sb3_ext.networks.latent import ResidualTower
 from sb3_ext.networks.resnet import ResNet

@@ -10,8 +10,8 @@ import cloudpickle
 import numpy as np
 import torch as th
 
-from sb3_ext.algorithms.muzero.histories import HistoryBuffer
 from sb3_ext.distributed.workers import Workers
+from sb3_ext.experience.histories import HistoryBuffer
 from sb3_ext.packing import Packed
 from sb3_ext.policies.planning import Planner
 

@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ext.algorithms.replay import NONE, CompactReplayBuffer
+from sb3_ext.errors import InputError
+from sb3_ext.experience.ledger import NONE
+from sb3_ext.experience.replay_buffer import CompactReplayBuffer
 from sb3_ext.packing import Packed
 from sb3_ext.preprocessing import Observation
 
 # Kept with each observation. A move that was not searched, an opponent's, has no value: NaN.
-POLICY, VALUE, _PRIORITY = "@policy", "@value", "@priority"
+POLICY = "@policy"
+VALUE = "@value"
+_PRIORITY = "@priority"
 _UNKNOWN = -2  # in place of a move that has not been played yet, or was lost
 
 #: Calls of the buffer's recording methods: each one's name, its histories, and its other arguments.
@@ -22,7 +26,7 @@ class Unrolled(NamedTuple):
 
     stamps: np.ndarray  # [B] each position's number among all that were ever added
     observations: Packed
-    weights: np.ndarray  # [B] that make up for the priorities
+    weights: np.ndarray  # [B] which undo the bias of drawing by priority
     actions: np.ndarray  # [B, K]
     rewards: np.ndarray  # [B, K] for whoever moved
     values: np.ndarray  # [B, K + 1] for whoever is to move
@@ -53,19 +57,21 @@ class HistoryBuffer(CompactReplayBuffer):
         for name, histories, *arguments in journal:
             getattr(self, name)(histories + first_row, *arguments)
 
-    def _keep(self, seats: np.ndarray, observation: Observation, actions: Any) -> np.ndarray:
+    def _keep(self, observation: Observation, actions: Any) -> np.ndarray:
         priorities = np.where(np.isnan(observation[VALUE]), 0, self._new_priority).astype(np.float32)
-        return super()._keep(seats, {**observation, _PRIORITY: priorities}, actions)
+        return super()._keep({**observation, _PRIORITY: priorities}, actions)
+
+    def add(self, *args: Any, **kwargs: Any) -> None:
+        raise InputError("MuZero learns from its own searches, so it takes no transitions from elsewhere.")
 
     def credit(self, histories: np.ndarray, rewards: np.ndarray) -> None:
-        """Add to the rewards of their latest moves."""
-        entries = self._open[histories]
-        self._ledger["reward"][entries[entries != NONE]] += rewards[entries != NONE]
+        """Add to the rewards of their latest moves. The ledger discounts nothing: the model takes a step a move."""
+        self._ledger.credit(rewards, histories)
 
     def abandon(self, histories: np.ndarray) -> None:
         """Their env has been reset under them."""
-        self._open = np.pad(self._open, (0, max(histories.max() + 1 - len(self._open), 0)), constant_values=NONE)
-        self._open[histories] = NONE
+        self._ledger.make_room(histories.max() + 1)
+        self._ledger.drop(histories)
 
     # Sampling
 
@@ -79,23 +85,25 @@ class HistoryBuffer(CompactReplayBuffer):
         """[B, length] the places of the moves from each one on: NONE past the end of its game, or else _UNKNOWN."""
         chain = [places]
         for _ in range(length - 1):
-            following = np.where(self._ledger["is_ready"][chain[-1]], self._ledger["successor"][chain[-1]], _UNKNOWN)
+            following = np.where(self._records["is_ready"][chain[-1]], self._records["successor"][chain[-1]], _UNKNOWN)
             chain.append(np.where(chain[-1] < 0, chain[-1], following))
         return np.stack(chain, axis=1)
 
     def unroll(self, places: np.ndarray, n_moves: int, n_steps: int, discount: float) -> Unrolled:
         """Past the end of a game, moves are random, rewards and values are zero, and the policy has no target."""
         chain = self._follow(places, n_moves + n_steps + 2)
-        exists, otherwise = chain >= 0, np.where(chain == NONE, np.float32(0), np.nan)
-        rewards = np.where(exists & self._ledger["is_ready"][chain], self._ledger["reward"][chain], otherwise)
+        exists = chain >= 0
+        otherwise = np.where(chain == NONE, np.float32(0), np.nan)
+        rewards = np.where(exists & self._records["is_ready"][chain], self._records["reward"][chain], otherwise)
         values = value_targets(rewards, np.where(exists, self._entries[VALUE][chain], otherwise), discount, n_steps)
-        moves, positions = slice(n_moves), slice(n_moves + 1)
+        moves = slice(n_moves)
+        positions = slice(n_moves + 1)
         random = np.random.randint(self._n_actions, size=(len(places), n_moves))
         return Unrolled(
             self._stamps(places),
             self._observations(places, None),
             np.ones(len(places), np.float32),
-            np.where(exists[:, moves], self._ledger["action"][chain[:, moves]], random),
+            np.where(exists[:, moves], self._records["action"][chain[:, moves]], random),
             rewards[:, moves],
             values[:, positions],
             self._entries[POLICY][chain[:, positions]] * exists[:, positions, None],
@@ -105,7 +113,7 @@ class HistoryBuffer(CompactReplayBuffer):
         """Positions in proportion to their priorities, or None if none is ready. `unrolling` goes to `unroll`."""
         if not self.size():
             return None
-        priorities = self._entries[_PRIORITY][: self.size()] * self._ledger["is_ready"][: self.size()]
+        priorities = self._entries[_PRIORITY][: self.size()] * self._records["is_ready"][: self.size()]
         if not (totals := priorities.cumsum(dtype=np.float64))[-1]:
             return None
         places = totals.searchsorted(np.random.random(count) * totals[-1], side="right")

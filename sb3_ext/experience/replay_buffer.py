@@ -12,12 +12,13 @@ from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext.capacity import check_memory
+from sb3_ext.experience.ledger import NONE, Ledger, Settled
 from sb3_ext.layout import has_decision
 from sb3_ext.packing import Packed
+from sb3_ext.policies.base import with_mask
 from sb3_ext.preprocessing import Observation
 
-NONE = -1
-_LEDGER = np.dtype(
+_RECORD = np.dtype(
     [
         ("action", "i4"),
         ("reward", "f4"),  # all that followed until the seat's next decision, already discounted
@@ -35,6 +36,11 @@ class Transitions(NamedTuple):
     discounts: th.Tensor  # [B] zero where the episode ended
     next_observations: Packed  # with their own masks
 
+    @property
+    def dones(self) -> th.Tensor:
+        """[B]"""
+        return (self.discounts == 0).float()
+
 
 def through(convert: Callable[[Any], Any], observation: Observation, space: spaces.Space) -> Observation:
     """Apply one of `VecNormalize`'s conversions, which takes an observation in the env's own form."""
@@ -44,12 +50,13 @@ def through(convert: Callable[[Any], Any], observation: Observation, space: spac
 
 
 class CompactReplayBuffer(ReplayBuffer):
-    """A ring of `buffer_size` decisions from all seats. Memory is taken only as it fills.
+    """A ring of `buffer_size` decisions from all seats. Memory is taken only as it fills."""
 
-    A decision stays open until its seat decides again or its episode ends, and collects the rewards between.
-    """
-
-    n_steps, gamma, discount_ticks = 1, 0.99, True  # set by the algorithm
+    # The algorithm sets these.
+    n_steps = 1
+    gamma = 0.99
+    discount_ticks = True
+    pack: Callable[[Observation], Observation] | None = None  # to what its network reads
     _entries: Observation
 
     def __init__(
@@ -63,21 +70,25 @@ class CompactReplayBuffer(ReplayBuffer):
         handle_timeout_termination: bool = True,
     ) -> None:
         # The parents' constructors would allocate each observation twice.
-        self.buffer_size, self.device = max(buffer_size, 4 * n_envs), get_device(device)
-        self.observation_space, self.action_space = observation_space, action_space
+        self.buffer_size = max(buffer_size, 4 * n_envs)
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.device = get_device(device)
         self._n_actions = int(action_space.n)
         self.handle_timeout_termination = handle_timeout_termination
         self._allocate({})  # observations are sized by the first to come
-        self._ledger = np.zeros(self.buffer_size, _LEDGER)
+        self._records = np.zeros(self.buffer_size, _RECORD)
         self._n_added = 0
         self.drop_open_decisions(n_envs)
 
     def drop_open_decisions(self, n_envs: int) -> None:
         """For when the env has been reset under them."""
-        self.n_envs, self._open = n_envs, np.full(n_envs, NONE)
+        self.n_envs = n_envs
+        self._ledger = Ledger(n_envs, discount_dtype=np.float64)
 
     def reset(self) -> None:
-        self._n_added, self._ledger["is_ready"] = 0, False
+        self._n_added = 0
+        self._records["is_ready"] = False
         self.drop_open_decisions(self.n_envs)
 
     def size(self) -> int:
@@ -94,62 +105,87 @@ class CompactReplayBuffer(ReplayBuffer):
     @property
     def nbytes(self) -> int:
         """When full."""
-        return self._ledger.nbytes + sum(values.nbytes for values in self._entries.values())
+        return self._records.nbytes + sum(values.nbytes for values in self._entries.values())
 
     def _allocate(self, like: Observation) -> None:
-        size = _LEDGER.itemsize + sum(x.itemsize * math.prod(x.shape[1:]) for x in like.values())
+        size = _RECORD.itemsize + sum(x.itemsize * math.prod(x.shape[1:]) for x in like.values())
         check_memory("The replay buffer", self.buffer_size * size, "buffer_size")
         self._entries = {name: np.zeros((self.buffer_size, *x.shape[1:]), x.dtype) for name, x in like.items()}
 
-    def _keep(self, seats: np.ndarray, observation: Observation, actions: Any) -> np.ndarray:
-        """Store the seats' observations, as what follows their open decisions. Returns where."""
+    def _keep(self, observation: Observation, actions: Any) -> np.ndarray:
+        """Store a batch of observations. Returns their places."""
         observation = {**observation, "mask": np.packbits(observation["mask"], axis=1)}
         if not self._entries:
             self._allocate(observation)
-        places = np.arange(self._n_added, self._n_added + len(seats)) % self.buffer_size
-        if self._n_added + len(seats) > self.buffer_size:  # a seat may have waited a whole turn of the ring
-            self._open[(self._open - self.pos) % self.buffer_size < len(seats)] = NONE
-        self._n_added += len(seats)
+        count = len(observation["mask"])
+        places = np.arange(self._n_added, self._n_added + count) % self.buffer_size
+        if self._n_added + count > self.buffer_size:  # a seat may have waited a whole turn of the ring
+            self._ledger.drop((self._ledger.places - self.pos) % self.buffer_size < count)
+        self._n_added += count
         for name, values in observation.items():
             kept = self._entries[name]
             kept[places] = values.round() if kept.dtype.kind != "f" and values.dtype.kind == "f" else values
-        self._ledger[places] = (0, 0, 0, NONE, False)
-        self._ledger["action"][places] = actions
-        self._close(seats, places)
+        self._records[places] = (0, 0, 0, NONE, False)
+        self._records["action"][places] = actions
         return places
 
-    def _close(self, seats: np.ndarray, successors: np.ndarray) -> None:
-        entries = self._open[seats]
-        is_open = entries != NONE
-        self._ledger["successor"][entries[is_open]] = successors[is_open]
-        self._ledger["is_ready"][entries[is_open]] = True
-        self._open[seats] = NONE
+    def _note(self, settled: Settled) -> None:
+        self._records["reward"][settled.places] = settled.rewards
+        self._records["ticks"][settled.places] = settled.ticks
+        self._records["successor"][settled.places] = settled.successors
+        self._records["is_ready"][settled.places] = True
 
     def add_decisions(self, seats: np.ndarray, observation: Observation, actions: np.ndarray) -> None:
-        self._open[seats] = self._keep(seats, observation, actions)
+        self._note(self._ledger.decide(seats, self._keep(observation, actions)))
 
     def add_rewards(self, rewards: np.ndarray) -> None:
         """Credit one tick's rewards [n_envs] to each seat's open decision."""
-        is_open = self._open != NONE
-        entries, ticks = self._open[is_open], self._ledger["ticks"]
-        waited = ticks[entries] if self.discount_ticks else 0
-        self._ledger["reward"][entries] += rewards[is_open] * self.gamma**waited
-        ticks[entries] = waited + 1
+        self._ledger.gamma = self.gamma
+        self._ledger.discount_ticks = self.discount_ticks
+        self._ledger.credit(rewards)
 
     def close_decisions(self, seats: np.ndarray) -> None:
         """The seats' episodes have ended."""
-        self._close(seats, np.full(len(seats), NONE))
+        self._note(self._ledger.end(seats))
 
     def cut_short(self, seats: np.ndarray, last: Observation) -> None:
-        """The seats' episodes timed out. Where it was not a seat's turn there is no target, so the decision is lost."""
+        """The seats' episodes timed out, in these last observations."""
         if not self.handle_timeout_termination:
+            self.close_decisions(seats)
             return
         can_act = has_decision(last["mask"])
-        self._keep(seats[can_act], {name: values[can_act] for name, values in last.items()}, 0)
-        self._open[seats] = NONE
+        successors = self._keep({name: values[can_act] for name, values in last.items()}, 0)
+        self._note(self._ledger.time_out(seats, can_act, successors))
+
+    def add(
+        self,
+        obs: Any,
+        next_obs: Any,
+        action: np.ndarray,
+        reward: np.ndarray,
+        done: np.ndarray,
+        infos: list[dict[str, Any]],
+        next_action_masks: Any = None,
+    ) -> None:
+        """A batch of whole transitions, as in SB3, such as demonstrations. Each takes two places."""
+        before = with_mask(obs, self.action_space)
+        after = with_mask(next_obs, self.action_space, next_action_masks)
+        if self.pack is not None:
+            before = self.pack(before)
+            after = self.pack(after)
+        owners = np.arange(len(before["mask"]))
+        own = Ledger(len(owners))  # the env's seats keep their open decisions
+        own.decide(owners, self._keep(before, np.ravel(action)))
+        own.credit(np.ravel(reward))
+        is_time_out = np.array([info.get("TimeLimit.truncated", False) for info in infos], bool)
+        has_ended = np.ravel(done).astype(bool) & ~(is_time_out & self.handle_timeout_termination)
+        self._note(own.end(owners[has_ended]))
+        goes_on = ~has_ended & has_decision(after["mask"])
+        successors = self._keep({name: values[goes_on] for name, values in after.items()}, 0)
+        self._note(own.time_out(owners, goes_on, successors))
 
     def can_sample(self) -> bool:
-        is_ready = self._ledger["is_ready"][: self.size()]
+        is_ready = self._records["is_ready"][: self.size()]
         return bool(is_ready[:64].any() or is_ready.any())  # the first few nearly always settle it
 
     def _observations(self, places: np.ndarray, env: VecNormalize | None) -> Packed:
@@ -161,11 +197,13 @@ class CompactReplayBuffer(ReplayBuffer):
 
     def transitions(self, places: np.ndarray, env: VecNormalize | None = None) -> Transitions:
         """Each runs over `n_steps` decisions, or as many as are ready."""
-        entries = self._ledger[places]
-        rewards, ticks, successors = (entries[name].copy() for name in ("reward", "ticks", "successor"))
+        entries = self._records[places]
+        rewards = entries["reward"].copy()
+        ticks = entries["ticks"].copy()
+        successors = entries["successor"].copy()
         for _ in range(self.n_steps - 1):
-            goes_on = (successors != NONE) & self._ledger["is_ready"][successors]
-            following = self._ledger[successors[goes_on]]
+            goes_on = (successors != NONE) & self._records["is_ready"][successors]
+            following = self._records[successors[goes_on]]
             rewards[goes_on] += self.gamma ** ticks[goes_on] * following["reward"]
             ticks[goes_on] += following["ticks"]
             successors[goes_on] = following["successor"]
@@ -180,20 +218,24 @@ class CompactReplayBuffer(ReplayBuffer):
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Transitions:  # type: ignore[override]
         places = np.random.randint(self.size(), size=batch_size)
-        while len(unready := np.flatnonzero(~self._ledger["is_ready"][places])):
+        while len(unready := np.flatnonzero(~self._records["is_ready"][places])):
             places[unready] = np.random.randint(self.size(), size=len(unready))
         return self.transitions(places, env)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only the part that is filled."""
-        entries = {name: values[: self.size()] for name, values in self._entries.items()}
-        return {**vars(self), "_entries": entries, "_ledger": self._ledger[: self.size()]}
+        """Only the part that is filled, and no open decisions."""
+        state = {name: value for name, value in vars(self).items() if name not in ("_ledger", "pack")}
+        state["_entries"] = {name: values[: self.size()] for name, values in self._entries.items()}
+        state["_records"] = self._records[: self.size()]
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._allocate(filled := self._entries)
-        self._ledger = np.zeros(self.buffer_size, _LEDGER)
-        self._ledger[: self.size()] = state["_ledger"]
-        for name, values in filled.items():
+        vars(self).pop("_open", None)
+        records = state["_records"] if "_records" in state else state["_ledger"]  # the name in release 0.1.0
+        self._records = np.zeros(self.buffer_size, _RECORD)
+        self._records[: self.size()] = records
+        self._allocate(state["_entries"])
+        for name, values in state["_entries"].items():
             self._entries[name][: len(values)] = values
         self.drop_open_decisions(self.n_envs)

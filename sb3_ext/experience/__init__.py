@@ -1,0 +1,1 @@
+"""From an actor and an env to what a learner trains on: collectors, the ledger and the buffers."""
