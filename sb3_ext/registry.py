@@ -212,7 +212,7 @@ def load_model(path: str, **kwargs: Any) -> "MaskedAlgorithm":
     """A checkpoint of any of our algorithms."""
     import torch as th
 
-    from sb3_ext.algorithms.checkpoints import read_manifest
+    from sb3_ext.storage.checkpoints import read_manifest
 
     algo = read_manifest(path)["algo"]
     check_choice("algorithm in the checkpoint", algo, ALGORITHMS)

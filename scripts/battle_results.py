@@ -5,8 +5,8 @@ from pathlib import Path
 
 import typer
 
-from sb3_ext.algorithms.checkpoints import model_in
 from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.storage.checkpoints import model_in
 from scripts.budget import train_for
 
 ENV_ID, EPISODES = "Battle-v0", 400

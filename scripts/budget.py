@@ -19,7 +19,9 @@ def train_for(minutes: float, algo: str, env_id: str, seed: int, folder: Path, p
 
     The folder also gets "untrained.zip".
     """
-    run, play_tick, started = folder / algo / f"{env_id}_1", MaskedAlgorithm._play_tick, list[float]()
+    run = folder / algo / f"{env_id}_1"
+    on_played = MaskedAlgorithm._on_played
+    started: list[float] = []
 
     def remaining() -> float:
         return max(1 - (time.process_time() - started[0]) / (60 * minutes), 0) if started else 1
@@ -27,16 +29,16 @@ def train_for(minutes: float, algo: str, env_id: str, seed: int, folder: Path, p
     def follow_the_clock(model: MaskedAlgorithm, *_: int) -> None:
         model._current_progress_remaining = remaining()
 
-    def play_while_there_is_time(model: MaskedAlgorithm, env: Any, callback: BaseCallback) -> bool:
+    def play_while_there_is_time(model: MaskedAlgorithm, callback: BaseCallback, played: Any) -> bool:
         if not started:
             model.save(run / "untrained.zip")
             started.append(time.process_time())
-        return play_tick(model, env, callback) and remaining() > 0
+        return on_played(model, callback, played) and remaining() > 0
 
     flags = ["--algo", algo, "--env", env_id, "--seed", str(seed), "-f", str(folder), "--eval-freq", "-1"]
     with (
         patch.object(MaskedAlgorithm, "_update_current_progress_remaining", follow_the_clock),
-        patch.object(MaskedAlgorithm, "_play_tick", play_while_there_is_time),
+        patch.object(MaskedAlgorithm, "_on_played", play_while_there_is_time),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         run_training([*flags, "-n", str(10**9), *(["-params", *params] if params else [])])

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import typer
 
-from sb3_ext.algorithms.checkpoints import read_settings
 from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.storage.checkpoints import read_settings
 from scripts.budget import train_for
 
 ENV_ID, EPISODES = "HexBattle-v0", 384

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import typer
 
-from sb3_ext.algorithms.checkpoints import model_in, read_settings
+from sb3_ext.storage.checkpoints import model_in, read_settings
 from scripts.budget import train_for
 
 

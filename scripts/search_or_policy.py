@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import typer
 
-from sb3_ext.algorithms.checkpoints import model_in
 from sb3_ext.registry import TEST_SEEDS, load_agent, load_model, make_game, make_vec_env
+from sb3_ext.storage.checkpoints import model_in
 from sb3_ext.zoo.commands import run_training
 from scripts.classic_control import EPISODES, mean_return
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import optuna
 import typer
 
-from sb3_ext.algorithms.checkpoints import model_in, read_settings
 from sb3_ext.cli.main import app as commands
 from sb3_ext.cli.tables import outcome_line
 from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.storage.checkpoints import model_in, read_settings
 from sb3_ext.zoo.commands import run_training
 
 ENV_ID, STEPS, EPISODES = "HexBattle-v0", 40_000, 640

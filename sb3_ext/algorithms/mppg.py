@@ -1,5 +1,7 @@
 """Masked Phasic Policy Gradient (arXiv:2009.04416)."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -7,12 +9,48 @@ import torch as th
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch.nn.functional import mse_loss
 
-from sb3_ext.algorithms.base import Losses
+from sb3_ext.algorithms.learner import Losses, Phase
 from sb3_ext.algorithms.settings import MOST_EPOCHS, count, number, optional
-from sb3_ext.algorithms.two_networks import TwoNetworkPPO
+from sb3_ext.algorithms.two_networks import TwoNetworkLearner, TwoNetworkPPO, TwoNetworkSettings
 from sb3_ext.capacity import check_memory
+from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
 from sb3_ext.packing import TARGET, Packed
 from sb3_ext.policies.policies import MaskedPolicy
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPGSettings(TwoNetworkSettings):
+    n_policy_iterations: int
+    n_aux_epochs: int
+    aux_batch_size: int | None
+    clone_coef: float
+    aux_buffer: list[Packed]  # the model's own list, which an update adds to and empties
+
+
+class PPGLearner(TwoNetworkLearner[PPGSettings]):
+    settings_class = PPGSettings
+
+    def phases(self, buffer: CompactRolloutBuffer) -> Iterator[Phase]:
+        yield from super().phases(buffer)
+        settings = self.settings
+        if settings.clones or not len(buffer.returns):
+            return
+        kept = settings.aux_buffer
+        kept.append(buffer.observations_only().with_rows({TARGET: th.tensor(buffer.returns)}))
+        if len(kept) == 1:
+            check_memory("The auxiliary buffer", settings.n_policy_iterations * kept[0].nbytes, "n_policy_iterations")
+        self.figures["aux_buffer_mb"] = sum(part.nbytes for part in kept) / 2**20
+        if len(kept) < settings.n_policy_iterations:
+            return
+        # The reference is the policy as it is now, not the older ones that made these rollouts.
+        minibatches = partial(self._shuffled, self._with_reference(Packed.drain(kept)), settings.aux_batch_size)
+        joint_losses = partial(self.auxiliary_losses, value_coef=settings.vf_coef, kl_coef=settings.clone_coef)
+        yield Phase(joint_losses, self.auxiliary_optimizer, minibatches, settings.n_aux_epochs)
+        yield Phase(self.auxiliary_critic_losses, self.value_optimizer, minibatches, settings.n_aux_epochs)
+
+    def auxiliary_critic_losses(self, batch: Packed) -> Losses:
+        error = mse_loss(self.critic(batch).seats, batch.per_row[TARGET])
+        return {"loss": self.settings.vf_coef * error, "auxiliary_critic_loss": error}
 
 
 class MPPG(TwoNetworkPPO):
@@ -25,6 +63,7 @@ class MPPG(TwoNetworkPPO):
     """
 
     algo_name = "mppg"
+    learner_class = PPGLearner
     checks: ClassVar = {
         **TwoNetworkPPO.checks,
         "n_policy_iterations": count(),
@@ -50,37 +89,17 @@ class MPPG(TwoNetworkPPO):
         clone_coef: float = 1.0,
         **kwargs: Any,
     ) -> None:
-        self.n_value_epochs, self.value_batch_size = n_value_epochs, value_batch_size
-        self.n_policy_iterations, self.n_aux_epochs = n_policy_iterations, n_aux_epochs
-        self.aux_batch_size, self.clone_coef = aux_batch_size, clone_coef
+        self.n_value_epochs = n_value_epochs
+        self.value_batch_size = value_batch_size
+        self.n_policy_iterations = n_policy_iterations
+        self.n_aux_epochs = n_aux_epochs
+        self.aux_batch_size = aux_batch_size
+        self.clone_coef = clone_coef
         super().__init__(policy, env, learning_rate, n_steps, batch_size, n_epochs, *args, **kwargs)
 
     def _build(self) -> None:
         self.aux_buffer: list[Packed] = []
-        self._is_checked = False
         super()._build()
-
-    def _critic_aux_losses(self, batch: Packed) -> Losses:
-        error = mse_loss(self.critic(batch).seats, batch.per_row[TARGET])
-        return {"loss": self.vf_coef * error, "auxiliary_critic_loss": error}
-
-    def _train_phases(self) -> None:
-        super()._train_phases()
-        if not len(returns := self.rollout_buffer.returns) or self._rollout_is_cloned:
-            return
-        self.aux_buffer.append(self.rollout_buffer.observations_only().with_rows({TARGET: th.tensor(returns)}))
-        if not self._is_checked:
-            n_bytes, self._is_checked = self.n_policy_iterations * self.aux_buffer[-1].nbytes, True
-            check_memory("The auxiliary buffer", n_bytes, "n_policy_iterations")
-        self.logger.record("train/aux_buffer_mb", sum(part.nbytes for part in self.aux_buffer) / 2**20)
-        if len(self.aux_buffer) >= self.n_policy_iterations:
-            # The reference is the policy as it is now, not the older ones that made these rollouts.
-            minibatches = partial(
-                self._shuffled, self._with_reference(Packed.drain(self.aux_buffer)), self.aux_batch_size
-            )
-            joint_losses = partial(self.auxiliary_losses, value_coef=self.vf_coef, kl_coef=self.clone_coef)
-            self._optimize(self.auxiliary_optimizer, joint_losses, minibatches, self.n_aux_epochs)
-            self._optimize(self.value_optimizer, self._critic_aux_losses, minibatches, self.n_aux_epochs)
 
     def resume_state(self) -> dict[str, Any]:
         return {"aux_buffer": self.aux_buffer}

@@ -1,31 +1,31 @@
 """Masked PPO."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar, Self
 
-import numpy as np
-import torch as th
-from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.utils import explained_variance
+from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.algorithms.base import Losses
-from sb3_ext.algorithms.maths import approximate_kl, clipped_surrogate, value_loss
-from sb3_ext.algorithms.on_policy import MaskedOnPolicyAlgorithm
+from sb3_ext.algorithms.base import MaskedAlgorithm
+from sb3_ext.algorithms.ppo_learner import PPOLearner
+from sb3_ext.algorithms.settings import MOST_EPOCHS, check_buffer_kwargs, count, number, optional, parsed_by, schedule
 from sb3_ext.algorithms.unit_credit import UnitCredit
-from sb3_ext.algorithms.warm_start import WarmStart
-from sb3_ext.distributions import MaskedDistribution
-from sb3_ext.errors import check_flag
-from sb3_ext.experience.advantages import standardized
-from sb3_ext.experience.rollout_buffer import Samples
-from sb3_ext.policies.actor_critic import Values
+from sb3_ext.errors import InputError, as_mapping, check_flag
+from sb3_ext.experience.policy_collector import PolicyCollector, PolicyOrders
+from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
+from sb3_ext.experience.warm_start import WarmStart
+from sb3_ext.experience.workers import MakeCollector, Report
 from sb3_ext.policies.policies import MaskedPolicy
-from sb3_ext.schedules import value_at
+from sb3_ext.schedules import parse_schedule, value_at
 
-_MOST_WEIGHT = 2.0  # of a decision that an older policy made
+_USERS_OF = {"separate_critic": "mppg and mppo_dna", "lstm_hidden_size": "mppo_lstm"}
 
 
-class MPPO(MaskedOnPolicyAlgorithm):
+class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
     """PPO that pays only for the cells and seats that act.
 
     It takes `MaskablePPO`'s arguments; `gamma`, `gae_lambda` and `ent_coef` may be schedules too.
@@ -42,6 +42,32 @@ class MPPO(MaskedOnPolicyAlgorithm):
     """
 
     algo_name = "mppo"
+    learner_class: ClassVar[Any] = PPOLearner
+    checks: ClassVar = {
+        **MaskedAlgorithm.checks,
+        "n_steps": count(),
+        "batch_size": optional(count()),
+        "n_epochs": count(1, MOST_EPOCHS),
+        "gae_lambda": schedule(1),
+        "clip_range": schedule(),
+        "clip_range_vf": optional(lambda name, value: parse_schedule(name, value, 0) or None),
+        "normalize_advantage": check_flag,
+        "ent_coef": schedule(),
+        "vf_coef": number(),
+        "max_grad_norm": number(),
+        "target_kl": optional(number()),
+        "per_cell_ratio": check_flag,
+        "warm_start": parsed_by(WarmStart.parse),
+        "unit_credit": parsed_by(UnitCredit.parse),
+        "rollout_workers": count(0),
+        "max_staleness": count(0),
+    }
+    schedules: ClassVar = (*MaskedAlgorithm.schedules, "clip_range", "ent_coef", "gae_lambda")
+    #: The `policy_kwargs` that the algorithm needs, with their defaults.
+    policy_parts: ClassVar[Mapping[str, Any]] = {}
+    policy: MaskedPolicy
+    rollout_buffer: CompactRolloutBuffer
+    max_staleness: float = 4
 
     def __init__(
         self,
@@ -56,104 +82,117 @@ class MPPO(MaskedOnPolicyAlgorithm):
         max_staleness: int = 4,
         **kwargs: Any,
     ) -> None:
-        self.rollout_workers, self.max_staleness = rollout_workers, max_staleness
-        self.per_cell_ratio, self.discount_per = check_flag("per_cell_ratio", per_cell_ratio), discount_per
-        self.warm_start, self.unit_credit = WarmStart.parse(warm_start), UnitCredit.parse(unit_credit)
+        self.per_cell_ratio = per_cell_ratio
+        self.discount_per = discount_per
+        self.warm_start = WarmStart.parse(warm_start)
+        self.unit_credit = UnitCredit.parse(unit_credit)
+        self.rollout_workers = rollout_workers
+        self.max_staleness = max_staleness
         # SB3 would refuse the name "MlpPolicy" for a dictionary, so it is given the class.
         super().__init__(self._policy_class(policy), env, *args, **kwargs)
 
-    def _normalized(self, advantages: th.Tensor) -> th.Tensor:
-        return standardized(advantages) if self.normalize_advantage else advantages
+    def _build(self) -> None:
+        self.rollout_buffer_class = self.rollout_buffer_class or CompactRolloutBuffer
+        if not issubclass(self.rollout_buffer_class, CompactRolloutBuffer):
+            raise InputError("rollout_buffer_class must be CompactRolloutBuffer or a subclass of it.")
+        check_buffer_kwargs("rollout_buffer_kwargs", self.rollout_buffer_kwargs, self.rollout_buffer_class)
+        self.policy_kwargs = {**self.policy_parts, **as_mapping("policy_kwargs", self.policy_kwargs)}
+        for name, users in _USERS_OF.items():
+            if bool(self.policy_kwargs.get(name)) != (name in self.policy_parts):
+                raise InputError(f"{name} is needed by {users}, and taken by no other algorithm.")
+        super()._build()
 
-    def policy_losses(self, distribution: MaskedDistribution, samples: Samples) -> Losses:
-        """Terms of cells are summed within a decision, so both kinds of ratio start with the same gradient."""
-        if self._rollout_is_cloned:
-            return dict.fromkeys(("loss", "cloning_loss"), -distribution.log_prob(samples.actions).mean())
-        cells, advantages = samples.observations.per_cell, self._normalized(samples.advantages)
-        log_ratios = distribution.log_prob(samples.actions, per_cell=True) - cells["log_prob"]
-        lags = cells.get("lag")
+    def _new_collector(self, env: VecEnv) -> PolicyCollector:
+        return PolicyCollector(env, self.policy, self.rollout_buffer)
+
+    def _adopt(self, env: VecEnv) -> None:
+        super()._adopt(env)
+        if self.unit_credit is None and not self.is_cloning:
+            return
+        arena = self._collector.arena
+        if arena is None:
+            raise InputError("unit_credit and warm_start need a Game, and this env is not one.")
         if self.unit_credit is not None:
-            own = self._normalized(cells["unit_advantage"])
-            advantages = advantages[distribution.rows].lerp(own, self._scheduled(self.unit_credit.share))
-        elif self.per_cell_ratio:
-            advantages = advantages[distribution.rows]
-        else:
-            log_ratios = distribution.sum_by_row(log_ratios)
-            lags = None if lags is None else distribution.sum_by_row(lags)
-        if lags is not None:
-            # Clip around the learner's policy, and weigh for the older one that played (arXiv:2110.00641).
-            log_ratios, advantages = log_ratios - lags, advantages * lags.exp().clamp(max=_MOST_WEIGHT)
+            arena.report_units()
+            if self.policy.actor_critic.unit_value_net is None:
+                raise InputError(f"With unit_credit, {self.policy_class.__name__} needs unit_values: true.")
+        if self.is_cloning and self.warm_start is not None:
+            arena.check_teacher(self.warm_start.bot)
 
-        clip_range, ent_coef = self._scheduled(self.clip_range), self._scheduled(self.ent_coef)
-        policy_loss = clipped_surrogate(log_ratios, advantages, clip_range).sum() / distribution.n_rows
-        with th.set_grad_enabled(th.is_grad_enabled() and ent_coef > 0):
-            entropy_loss = -distribution.entropy().mean()
-        return {
-            "loss": policy_loss + ent_coef * entropy_loss,
-            "policy_gradient_loss": policy_loss,
-            "entropy_loss": entropy_loss,
-            "approx_kl": approximate_kl(log_ratios.detach()),
-            "clip_fraction": (log_ratios.detach().expm1().abs() > clip_range).float().mean(),
-        }
+    @property
+    def is_cloning(self) -> bool:
+        """Whether the next rollout will be a bot's."""
+        return self.warm_start is not None and self.cloned_steps < self.warm_start.steps
 
-    def value_losses(self, values: Values, samples: Samples) -> Losses:
-        clips = self.clip_range_vf is not None and not self._rollout_is_cloned
-        clip_range = self._scheduled(self.clip_range_vf) if clips else None
-        losses = {"value_loss": value_loss(values.seats, samples.old_values, samples.returns, clip_range)}
-        if self.unit_credit is not None and values.units is not None:
-            cells = samples.observations.per_cell
-            mean = value_loss(values.units, cells["unit_value"], cells["unit_return"], clip_range)
-            losses["unit_value_loss"] = mean * len(values.units) / len(values.seats)
-        return {"loss": self.vf_coef * sum(losses.values()), **losses}  # type: ignore[dict-item]
+    @property
+    def _latest_warm_start(self) -> WarmStart | None:
+        """If the latest rollout was a bot's."""
+        orders = getattr(self._collector, "orders", None)
+        return None if orders is None else orders.warm_start
 
-    def ppo_losses(self, samples: Samples) -> Losses:
-        distribution, values, _ = self.policy.actor_critic(samples.observations)
-        actor, critic = self.policy_losses(distribution, samples), self.value_losses(values, samples)
-        return actor | critic | {"loss": actor["loss"] + critic["loss"]}
+    # A rollout
 
-    def _optimize(
+    def _orders(self, length: TrainFreq, use_masking: bool) -> PolicyOrders:
+        unit_discounting = None
+        if (credit := self.unit_credit) is not None:
+            unit_discounting = (self._scheduled(credit.gamma), self._scheduled(credit.gae_lambda))
+        return PolicyOrders(
+            **vars(super()._orders(length, use_masking)),
+            gae_lambda=self._scheduled(self.gae_lambda),
+            unit_discounting=unit_discounting,
+            warm_start=self.warm_start if self.is_cloning else None,
+            cloned_steps=self.cloned_steps,
+        )
+
+    def collect_rollouts(  # type: ignore[override]
         self,
-        optimizer: th.optim.Optimizer,
-        compute_losses: Callable[[Any], Losses],
-        minibatches: Callable[[], Iterable[Any]],
-        n_epochs: int,
-    ) -> None:
-        """One phase of training. It ends early if its losses have an "approx_kl" too far past `target_kl`."""
-        self._update_learning_rate(optimizer)
-        history: dict[str, list[float]] = defaultdict(list)
-        for batch in (batch for _ in range(n_epochs) for batch in minibatches()):
-            losses = compute_losses(batch)
-            for name, loss in losses.items():
-                history[name].append(loss.item())
-            if self.target_kl is not None and losses.get("approx_kl", 0) > 1.5 * self.target_kl:
-                break
-            self._step_optimizer(optimizer, losses)
-        for name, values in history.items():
-            if name != "loss" or optimizer is self.policy.optimizer:
-                self.logger.record(f"train/{name}", np.mean(values))
+        env: VecEnv,
+        callback: BaseCallback,
+        rollout_buffer: CompactRolloutBuffer,
+        n_rollout_steps: int,
+        use_masking: bool = True,
+    ) -> bool:
+        """Step the env until its seats have made `n_rollout_steps` decisions each, on average."""
+        self.rollout_buffer = self._collector.buffer = rollout_buffer
+        callback.update_locals(locals())
+        return self._collect(env, callback, TrainFreq(n_rollout_steps, TrainFrequencyUnit.STEP), use_masking).is_whole
+
+    def _count_steps(self, n_steps: int) -> None:
+        super()._count_steps(n_steps)
+        if self._collector.orders.warm_start is not None:
+            self.cloned_steps += n_steps
+
+    def _collector_for_workers(self) -> MakeCollector:
+        spaces = (self.observation_space, self.action_space)
+        make_buffer = partial(type(self.rollout_buffer), self.n_steps, *spaces, "cpu", **self.rollout_buffer_kwargs)
+        return partial(PolicyCollector.with_own_buffer, make_buffer)
+
+    def _take_reports(self, reports: list[Report]) -> None:
+        self.rollout_buffer.fill([report.experience for report in reports])
+        if self.max_staleness and self._latest_warm_start is None and len(self.rollout_buffer.returns):
+            self.rollout_buffer.note_lags(self._learner.log_probs_now)
+
+    # An update
 
     def _learning_rate_now(self) -> float:
-        if self._rollout_is_cloned and self.warm_start is not None:
-            return value_at(self.warm_start.learning_rate, 1 - self._cloned_before_rollout / self.warm_start.steps)
-        return super()._learning_rate_now()
+        if (warm_start := self._latest_warm_start) is None:
+            return super()._learning_rate_now()
+        return value_at(warm_start.learning_rate, 1 - self._collector.orders.cloned_steps / warm_start.steps)
 
-    def _policy_minibatches(self) -> Iterable[Samples]:
-        cloning_size = self.warm_start.batch_size if self._rollout_is_cloned and self.warm_start else None
-        return self.rollout_buffer.get(cloning_size or self.batch_size)
-
-    def _train_phases(self) -> None:
-        self._optimize(self.policy.optimizer, self.ppo_losses, self._policy_minibatches, self.n_epochs)
+    def _settings(self, **given: Any) -> Any:
+        if self.unit_credit is not None:
+            given["unit_share"] = self._scheduled(self.unit_credit.share)
+        if (warm_start := self._latest_warm_start) is not None:
+            given["clones"] = True
+            given["cloning_batch_size"] = warm_start.batch_size
+        return super()._settings(**given)
 
     def train(self) -> None:
-        self.policy.set_training_mode(True)
-        self._train_phases()
-        self._n_updates += self.n_epochs
         buffer = self.rollout_buffer
-        for name in self.schedules:
-            self.logger.record(f"train/{name}", self._scheduled(getattr(self, name)))
-        self.logger.record("train/learning_rate", self._learning_rate_now())
-        if self.clip_range_vf is not None:
-            self.logger.record("train/clip_range_vf", self._scheduled(self.clip_range_vf))
+        self._n_updates += self._update(buffer, self._settings()).n_epochs
+        for name in (*self.schedules, "clip_range_vf"):
+            if name != "learning_rate" and getattr(self, name) is not None:
+                self.logger.record(f"train/{name}", self._scheduled(getattr(self, name)))
         self.logger.record("train/explained_variance", explained_variance(buffer.values, buffer.returns))
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
@@ -173,4 +212,4 @@ class MPPO(MaskedOnPolicyAlgorithm):
                 total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, use_masking, progress_bar
             )
         finally:
-            self._dismiss_workers()
+            self._end_learning()

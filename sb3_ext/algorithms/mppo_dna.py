@@ -1,17 +1,45 @@
 """Masked PPO with a Dual Network Architecture (arXiv:2206.10027)."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
 import torch as th
-from stable_baselines3.common.type_aliases import GymEnv, Schedule
+from stable_baselines3.common.type_aliases import GymEnv, Schedule, TrainFreq
 
+from sb3_ext.algorithms.learner import Phase
 from sb3_ext.algorithms.settings import MOST_EPOCHS, count, number, schedule
-from sb3_ext.algorithms.two_networks import TwoNetworkPPO
+from sb3_ext.algorithms.two_networks import TwoNetworkLearner, TwoNetworkPPO, TwoNetworkSettings
 from sb3_ext.experience.minibatches import in_order
+from sb3_ext.experience.policy_collector import PolicyOrders
+from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
 from sb3_ext.packing import TARGET
 from sb3_ext.policies.policies import MaskedPolicy
-from sb3_ext.schedules import value_at
+
+
+@dataclass(frozen=True, kw_only=True)
+class DNASettings(TwoNetworkSettings):
+    n_distill_epochs: int
+    distill_batch_size: int
+    distill_coef: float
+
+
+class DNALearner(TwoNetworkLearner[DNASettings]):
+    settings_class = DNASettings
+
+    def phases(self, buffer: CompactRolloutBuffer) -> Iterator[Phase]:
+        yield from super().phases(buffer)
+        settings = self.settings
+        if not settings.n_distill_epochs or not len(buffer.returns):
+            return
+        # Both the targets and the reference come from the networks as the two phases have left them.
+        batch = self._with_reference(buffer.observations_only())
+        with th.no_grad():
+            targets = th.cat([self.critic(chunk).seats.cpu() for chunk in in_order(batch)])
+        losses = partial(self.auxiliary_losses, value_coef=1.0, kl_coef=settings.distill_coef)
+        minibatches = partial(self._shuffled, batch.with_rows({TARGET: targets}), settings.distill_batch_size)
+        yield Phase(losses, self.auxiliary_optimizer, minibatches, settings.n_distill_epochs)
 
 
 class MPPODNA(TwoNetworkPPO):
@@ -24,6 +52,7 @@ class MPPODNA(TwoNetworkPPO):
     """
 
     algo_name = "mppo_dna"
+    learner_class = DNALearner
     checks: ClassVar = {
         **TwoNetworkPPO.checks,
         "value_gae_lambda": schedule(1),
@@ -52,23 +81,13 @@ class MPPODNA(TwoNetworkPPO):
         distill_coef: float = 1.0,
         **kwargs: Any,
     ) -> None:
-        self.value_gae_lambda, self.n_value_epochs = value_gae_lambda, n_value_epochs
-        self.value_batch_size, self.distill_batch_size = value_batch_size, distill_batch_size
-        self.n_distill_epochs, self.distill_coef = n_distill_epochs, distill_coef
+        self.value_gae_lambda = value_gae_lambda
+        self.n_value_epochs = n_value_epochs
+        self.value_batch_size = value_batch_size
+        self.n_distill_epochs = n_distill_epochs
+        self.distill_batch_size = distill_batch_size
+        self.distill_coef = distill_coef
         super().__init__(policy, env, learning_rate, n_steps, batch_size, n_epochs, gamma, gae_lambda, *args, **kwargs)
 
-    def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
-        self.rollout_buffer.value_gae_lambda = value_at(self.value_gae_lambda, self._current_progress_remaining)
-        return super().collect_rollouts(*args, **kwargs)
-
-    def _train_phases(self) -> None:
-        super()._train_phases()
-        if not self.n_distill_epochs or not len(self.rollout_buffer.returns):
-            return
-        # Both the targets and the reference come from the networks as the two phases have left them.
-        batch = self._with_reference(self.rollout_buffer.observations_only())
-        with th.no_grad():
-            batch = batch.with_rows({TARGET: th.cat([self.critic(chunk).seats.cpu() for chunk in in_order(batch)])})
-        losses = partial(self.auxiliary_losses, value_coef=1.0, kl_coef=self.distill_coef)
-        minibatches = partial(self._shuffled, batch, self.distill_batch_size)
-        self._optimize(self.auxiliary_optimizer, losses, minibatches, self.n_distill_epochs)
+    def _orders(self, length: TrainFreq, use_masking: bool) -> PolicyOrders:
+        return replace(super()._orders(length, use_masking), value_gae_lambda=self._scheduled(self.value_gae_lambda))

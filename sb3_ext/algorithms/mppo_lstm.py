@@ -1,13 +1,15 @@
 """Masked PPO with a memory."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.type_aliases import GymEnv, TrainFreq
 
 from sb3_ext.algorithms.mppo import MPPO
 from sb3_ext.algorithms.settings import count
+from sb3_ext.experience.policy_collector import PolicyOrders
 from sb3_ext.policies.policies import POLICIES, MaskedPolicy, MlpPolicy
 
 
@@ -34,6 +36,5 @@ class MPPOLSTM(MPPO):
         self.sequence_length = sequence_length
         super().__init__(policy, env, *args, **kwargs)
 
-    def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
-        self.rollout_buffer.sequence_length = self.sequence_length
-        return super().collect_rollouts(*args, **kwargs)
+    def _orders(self, length: TrainFreq, use_masking: bool) -> PolicyOrders:
+        return replace(super()._orders(length, use_masking), sequence_length=self.sequence_length)

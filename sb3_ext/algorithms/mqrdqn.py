@@ -1,25 +1,64 @@
 """Masked Quantile Regression DQN (arXiv:1710.10044)."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
 from sb3_contrib import QRDQN
-from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, TrainFreq
 from stable_baselines3.common.utils import LinearSchedule, polyak_update
-from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, is_vecenv_wrapped
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, is_vecenv_wrapped
 
+from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
 from sb3_ext.algorithms.maths import quantile_loss
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
 from sb3_ext.algorithms.settings import count, number
 from sb3_ext.errors import InputError, as_count, as_mapping
-from sb3_ext.experience.replay_buffer import CompactReplayBuffer, Transitions, through
-from sb3_ext.layout import has_decision, sample_legal
+from sb3_ext.experience.collector import Orders
+from sb3_ext.experience.quantile_collector import QuantileCollector, epsilon_greedy
+from sb3_ext.experience.replay_buffer import CompactReplayBuffer, Transitions
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.policies.quantile import QuantilePolicy, best_legal
-from sb3_ext.preprocessing import Observation
 
 _EXPLORATION = ("exploration_initial_eps", "exploration_final_eps", "exploration_fraction")
+
+
+def _of_actions(quantiles: th.Tensor, actions: th.Tensor) -> th.Tensor:
+    """[B, Q] from [B, Q, A] and [B]."""
+    return quantiles.gather(2, actions[:, None, None].expand(-1, quantiles.shape[1], 1))[..., 0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileSettings(Settings):
+    gradient_steps: int
+    batch_size: int
+    normalizer: VecNormalize | None  # under whose latest statistics transitions are replayed
+
+
+class QuantileLearner(Learner[QuantileSettings]):
+    settings_class = QuantileSettings
+    policy: QuantilePolicy
+
+    def phases(self, buffer: CompactReplayBuffer) -> Iterator[Phase]:
+        settings = self.settings
+
+        def minibatches() -> Iterator[Transitions]:
+            return (buffer.sample(settings.batch_size, settings.normalizer) for _ in range(settings.gradient_steps))
+
+        yield Phase(self.losses, self.policy.optimizer, minibatches)
+
+    @th.no_grad()
+    def target_quantiles(self, transitions: Transitions) -> th.Tensor:
+        """[B, Q]"""
+        quantiles = self.policy.quantile_net_target(transitions.next_observations)
+        best = best_legal(quantiles, transitions.next_observations.per_cell["mask"])
+        return transitions.rewards[:, None] + transitions.discounts[:, None] * _of_actions(quantiles, best)
+
+    def losses(self, transitions: Transitions) -> Losses:
+        quantiles = _of_actions(self.policy.quantile_net(transitions.observations), transitions.actions)
+        return {"loss": quantile_loss(quantiles, self.target_quantiles(transitions))}
 
 
 class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
@@ -31,6 +70,7 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
     """
 
     algo_name = "mqrdqn"
+    learner_class = QuantileLearner
     checks: ClassVar = {
         **MaskedOffPolicyAlgorithm.checks,
         **dict.fromkeys(("tau", *_EXPLORATION), number(1)),
@@ -48,9 +88,11 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
         policy_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        self.discount_per, policy_kwargs = discount_per, as_mapping("policy_kwargs", policy_kwargs)
+        self.discount_per = discount_per
+        policy_kwargs = as_mapping("policy_kwargs", policy_kwargs)
         if not (isinstance(policy, type) and issubclass(policy, QuantilePolicy)):
-            policy, policy_kwargs["network_class"] = QuantilePolicy, self._policy_class(policy).network_class
+            policy_kwargs["network_class"] = self._policy_class(policy).network_class
+            policy = QuantilePolicy
         if "batch_size" in kwargs:  # the parent divides by it
             kwargs["batch_size"] = as_count("batch_size", kwargs["batch_size"])
         if "optimizer_kwargs" in policy_kwargs:  # or the parent would replace them
@@ -62,24 +104,15 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
         if name in _EXPLORATION:
             self.exploration_schedule = LinearSchedule(*(getattr(self, each) for each in _EXPLORATION))
 
+    def _new_collector(self, env: VecEnv) -> QuantileCollector:
+        return QuantileCollector(env, self.policy, self.replay_buffer)
+
     def _adopt(self, env: VecEnv) -> None:
         super()._adopt(env)
+        self._collector.buffer = self.replay_buffer  # it may have been loaded since
         stacks = self.preprocessing.n_frames > 1 or is_vecenv_wrapped(env, VecFrameStack)
         if stacks and self.preprocessing.mean_and_std:
             raise InputError("MQRDQN normalises what it replays anew, which it cannot do under frame_stack. Drop one.")
-
-    # Acting
-
-    def _explore(self, observation: Observation, rate: float) -> np.ndarray:
-        """Epsilon-greedy actions [B]; each row tosses its own coin."""
-        mask = observation["mask"]
-        explores = np.random.random(len(mask)) < rate
-        if not explores.any():
-            return self.policy.actor.act(observation)[:, 0]
-        actions = sample_legal(self.policy.actor.layout, mask, np.random)[:, 0]  # type: ignore[arg-type]
-        if not explores.all():
-            actions[~explores] = self.policy.actor.act({name: x[~explores] for name, x in observation.items()})[:, 0]
-        return actions
 
     def predict(
         self,
@@ -94,70 +127,35 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
             return super().predict(observation, state, episode_start, True, action_masks)
         self.policy.set_training_mode(False)
         batch, is_batch = self.policy.as_batch(observation, action_masks)
-        actions = self._explore(batch, self.exploration_rate)
+        actions = epsilon_greedy(self.policy.actor, batch, self.exploration_rate)
         return (actions if is_batch else actions.squeeze(axis=0)).astype(self.action_space.dtype), state
 
-    def _forget_episodes(self) -> None:
-        self.replay_buffer.drop_open_decisions(self.n_envs)
+    def _orders(self, length: TrainFreq, use_masking: bool) -> Orders:
+        self._collector.buffer = self.replay_buffer
+        self.replay_buffer.n_steps = self.n_steps
+        self._follow_exploration()
+        return super()._orders(length, use_masking)
 
-    def _decide(self, env: VecEnv, observation: Observation) -> tuple[np.ndarray, int]:
+    def _follow_exploration(self) -> None:
         self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
-        packed = self._packed(observation)
-        actions = self._explore(packed, 1 if self.num_timesteps < self.learning_starts else self.exploration_rate)
-        if (normalizer := self._vec_normalize_env) is not None and self.preprocessing.mean_and_std:
-            packed = through(lambda _: normalizer.get_original_obs(), observation, self.observation_space)
-            packed["mask"] = observation["mask"]
-        if len(seats := np.flatnonzero(has_decision(packed["mask"]))):
-            self.replay_buffer.add_decisions(seats, {name: x[seats] for name, x in packed.items()}, actions[seats])
-        return actions, len(seats)
+        is_warming_up = self.num_timesteps < self.learning_starts
+        self._collector.exploration_rate = 1 if is_warming_up else self.exploration_rate
 
-    def _record_tick(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict]) -> None:
-        normalizer = self._vec_normalize_env
-        self.replay_buffer.add_rewards(rewards if normalizer is None else normalizer.get_original_reward())
-
-    def _record_ends(self, seats: np.ndarray, cut_short: np.ndarray, last: Observation) -> None:
-        if len(cut_short):
-            if self._vec_normalize_env is not None:
-                last = through(self._vec_normalize_env.unnormalize_obs, last, self.observation_space)
-            self.replay_buffer.cut_short(cut_short, self._packed(last))
-        self.replay_buffer.close_decisions(seats)
-
-    def _follow_schedules(self) -> None:
-        self.replay_buffer.gamma, self.replay_buffer.n_steps = self._scheduled(self.gamma), self.n_steps
-        self.replay_buffer.discount_ticks = self.discount_per == "tick"
-
-    def _after_tick(self, steps_before: int) -> None:
+    def _on_step(self) -> None:
+        self._follow_exploration()
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
-        if steps_before // self.target_update_interval != self.num_timesteps // self.target_update_interval:
+        interval = self.target_update_interval
+        if self._steps_before_tick // interval != self.num_timesteps // interval:
             polyak_update(self.quantile_net.parameters(), self.quantile_net_target.parameters(), self.tau)
             polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
-
-    # Learning
-
-    @th.no_grad()
-    def target_quantiles(self, transitions: Transitions) -> th.Tensor:
-        """[B, Q]"""
-        quantiles = self.quantile_net_target(transitions.next_observations)
-        best = best_legal(quantiles, transitions.next_observations.per_cell["mask"])
-        return transitions.rewards[:, None] + transitions.discounts[:, None] * _of_actions(quantiles, best)
-
-    def loss(self, transitions: Transitions) -> th.Tensor:
-        quantiles = _of_actions(self.quantile_net(transitions.observations), transitions.actions)
-        return quantile_loss(quantiles, self.target_quantiles(transitions))
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if not self.replay_buffer.can_sample():
             return
-        self.policy.set_training_mode(True)
-        self._update_learning_rate(self.policy.optimizer)
-        losses = []
-        for _ in range(gradient_steps):
-            loss = self.loss(self.replay_buffer.sample(batch_size, self._vec_normalize_env))
-            self._step_optimizer(self.policy.optimizer, {"loss": loss})
-            losses.append(loss.item())
+        given = {"gradient_steps": gradient_steps, "batch_size": batch_size, "normalizer": self._vec_normalize_env}
+        self._update(self.replay_buffer, self._settings(**given))
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        self.logger.record("train/loss", np.mean(losses))
 
     def learn(
         self,
@@ -169,12 +167,9 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
         progress_bar: bool = False,
     ) -> Self:
         """`log_interval` counts episodes."""
-        return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        self._end_learning()
+        return self
 
     def resume_state(self) -> dict[str, Any]:
         return {"replay_buffer": self.replay_buffer}
-
-
-def _of_actions(quantiles: th.Tensor, actions: th.Tensor) -> th.Tensor:
-    """[B, Q] from [B, Q, A] and [B]."""
-    return quantiles.gather(2, actions[:, None, None].expand(-1, quantiles.shape[1], 1))[..., 0]

@@ -1,5 +1,6 @@
 """What the algorithms with a replay buffer share."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,15 +8,13 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, TrainFreq, TrainFrequencyUnit
-from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.algorithms.settings import MOST_SAMPLES, MOST_STEPS_AHEAD, check_buffer_kwargs, count, number, optional
 from sb3_ext.errors import InputError, as_count, check_choice
+from sb3_ext.experience.collector import Played, Rollout, kept_part
 from sb3_ext.experience.replay_buffer import CompactReplayBuffer
-from sb3_ext.networks.network import Network
-from sb3_ext.preprocessing import Observation
 
 
 def _as_train_freq(name: str, value: Any) -> TrainFreq:
@@ -41,6 +40,7 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
     }
     buffer_class: ClassVar[type[CompactReplayBuffer]] = CompactReplayBuffer
     buffer_size: int
+    replay_buffer: Any
     replay_buffer_class: Any
     replay_buffer_kwargs: dict[str, Any]
     train_freq: Any
@@ -62,17 +62,11 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
         if not issubclass(self.replay_buffer_class, self.buffer_class):
             raise InputError(f"replay_buffer_class must be {self.buffer_class.__name__} or a subclass of it.")
         check_buffer_kwargs("replay_buffer_kwargs", self.replay_buffer_kwargs, self.replay_buffer_class)
-        n_steps, self.n_steps = self.n_steps, 1  # the parent would warn that it ignores them
+        n_steps = self.n_steps
+        self.n_steps = 1  # the parent would warn that it ignores more
         super()._build()
         self.n_steps = n_steps
-        self.replay_buffer.pack = self._packed  # type: ignore[attr-defined]
-
-    def _packed(self, observation: Observation) -> Observation:
-        """With only what the network reads."""
-        if type(self.policy.actor.network).pack is Network.pack:
-            return observation
-        entries = self.policy.actor.pack(observation).per_row
-        return {"mask": observation["mask"], **{name: values.numpy() for name, values in entries.items()}}
+        self.replay_buffer.pack = partial(kept_part, self.policy.actor)
 
     def predict(
         self,
@@ -84,31 +78,28 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
 
-    def _end_episodes(self, dones: np.ndarray, infos: list[dict], masks: np.ndarray) -> None:
-        super()._end_episodes(dones, infos, masks)
+    def _note_episodes(self, infos: list[dict[str, Any]], dones: np.ndarray) -> None:
+        super()._note_episodes(infos, dones)
         self._episode_num += int(dones.sum())
 
-    def _follow_schedules(self) -> None:
-        """Before each rollout."""
+    def _on_recorded(self, played: Played) -> None:
+        episodes_before = self._episode_num
+        super()._on_recorded(played)
+        self._steps_before_tick = self.num_timesteps - played.n_decisions
+        self._follow_progress(episodes_before)
 
-    def _after_tick(self, steps_before: int) -> None:
-        """For what falls due by the count of steps."""
+    def _collect_from_workers(self, callback: BaseCallback) -> Rollout:
+        episodes_before = self._episode_num
+        rollout = super()._collect_from_workers(callback)
+        self._follow_progress(episodes_before)
+        return rollout
 
-    def _log_if_due(self, episodes_before: int, log_interval: int | None) -> None:
-        if log_interval and episodes_before // log_interval != self._episode_num // log_interval:
+    def _follow_progress(self, episodes_before: int) -> None:
+        self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+        self._on_step()  # type: ignore[attr-defined]
+        interval = self._log_interval
+        if interval and episodes_before // interval != self._episode_num // interval:
             self.dump_logs()
-
-    def _play_rollout(self, env: VecEnv, callback: BaseCallback, train_freq: TrainFreq, log_interval: Any) -> bool:
-        first_step, first_episode, goes_on = self.num_timesteps, self._episode_num, True
-        while goes_on and should_collect_more_steps(
-            train_freq, (self.num_timesteps - first_step) // env.num_envs, self._episode_num - first_episode
-        ):
-            steps, episodes = self.num_timesteps, self._episode_num
-            goes_on = self._play_tick(env, callback)
-            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
-            self._after_tick(steps)
-            self._log_if_due(episodes, log_interval)
-        return goes_on
 
     def collect_rollouts(
         self,
@@ -120,16 +111,15 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
         **_: Any,
     ) -> RolloutReturn:
         """Step the env until its seats have made `train_freq` decisions each on average, or ended so many episodes."""
-        self.policy.set_training_mode(False)
-        self._update_env(env, self.num_timesteps)
-        self._rollout_progress = self._current_progress_remaining
-        self._follow_schedules()
-        callback.on_rollout_start()
-        first_step, first_episode = self.num_timesteps, self._episode_num
-        if goes_on := self._play_rollout(env, callback, train_freq, log_interval):
-            callback.on_rollout_end()
-        return RolloutReturn(self.num_timesteps - first_step, self._episode_num - first_episode, goes_on)
+        self._log_interval = log_interval
+        callback.update_locals(locals())
+        rollout = self._collect(env, callback, train_freq)
+        return RolloutReturn(rollout.n_steps, rollout.n_episodes, rollout.is_whole)
 
     def load_replay_buffer(self, *args: Any, **kwargs: Any) -> None:
         OffPolicyAlgorithm.load_replay_buffer(self, *args, **kwargs)  # type: ignore[arg-type]
-        self.replay_buffer.drop_open_decisions(self.n_envs)  # type: ignore[attr-defined]
+        self.replay_buffer.drop_open_decisions(self.n_envs)
+        self.replay_buffer.pack = partial(kept_part, self.policy.actor)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_log_interval", "_steps_before_tick"]

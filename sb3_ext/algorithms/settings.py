@@ -71,14 +71,14 @@ class CheckedAlgorithm(BaseAlgorithm):
             setattr(self, name, check(name, getattr(self, name)))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if not self._is_set_up or name not in self.checks:
-            if self._is_set_up and name in _BUILT_IN:
-                warnings.warn(
-                    f"Assigning {name} does not change a model that is built. {_BUILT_IN[name]}", stacklevel=2
-                )
-            super().__setattr__(name, value)
+        if name[0] == "_" or not self._is_set_up:
+            object.__setattr__(self, name, value)
             return
-        super().__setattr__(name, self.checks[name](name, value))
+        if name in _BUILT_IN:
+            warnings.warn(f"Assigning {name} does not change a model that is built. {_BUILT_IN[name]}", stacklevel=2)
+        if name in self.checks:
+            value = self.checks[name](name, value)
+        object.__setattr__(self, name, value)
         self._take_up(name)
 
     def _take_up(self, name: str) -> None:

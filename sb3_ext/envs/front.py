@@ -1,7 +1,5 @@
 """What the `VecEnv` and the gymnasium env both show of their `Arena`."""
 
-from typing import Any
-
 import numpy as np
 
 from sb3_ext.arena_link import HasArena
@@ -43,9 +41,3 @@ class ArenaFront(Screen, HasArena):
     @property
     def pool(self) -> Pool:
         return self.arena.pool
-
-    def bind_learner(self, learner: Any, progress_remaining: float = 0.0) -> None:
-        self.arena.bind_learner(learner, progress_remaining)
-
-    def check_teacher(self, bot: str) -> None:
-        self.arena.check_teacher(bot)

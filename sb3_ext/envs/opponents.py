@@ -35,7 +35,7 @@ def parse_opponents(opponents: Any) -> dict[str, float]:
     if isinstance(opponents, str | os.PathLike):
         opponents = [opponents]
     if isinstance(opponents, list | tuple):
-        opponents = dict.fromkeys(opponents, 1)
+        opponents = dict.fromkeys(map(str, opponents), 1)
     if not isinstance(opponents, Mapping):
         raise InputError(f"opponents must be a name, or names with their shares of the seats; got {opponents!r}.")
     shares = {str(name): as_number(f"The share of opponent {name!r}", share, 0) for name, share in opponents.items()}

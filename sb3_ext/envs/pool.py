@@ -9,6 +9,7 @@ from sb3_ext.envs.opponents import Learner, Opponent
 from sb3_ext.errors import as_count, check_choice
 
 _MEMORY = 0.9  # a snapshot's record fades over about ten games, because the learner changes
+_MOST_SNAPSHOTS = 1_000_000
 
 
 @dataclass(eq=False)
@@ -41,8 +42,8 @@ class Pool:
         check_choice("pool sampling", sampling, ("uniform", "hardest"))
         self.snapshot_interval = as_count("snapshot_interval", snapshot_interval)
         self.swap_interval = as_count("swap_interval", swap_interval)
-        self.active, self.sampling = as_count("active", active), sampling
-        self.snapshots: deque[Snapshot] = deque(maxlen=as_count("window", window))
+        self.active, self.sampling = as_count("active", active, 1, _MOST_SNAPSHOTS), sampling
+        self.snapshots: deque[Snapshot] = deque(maxlen=as_count("window", window, 1, _MOST_SNAPSHOTS))
         self.in_play: list[Snapshot] = []
         self._swapped_at = 0
 

@@ -17,7 +17,7 @@ VALUE = "@value"
 _PRIORITY = "@priority"
 _UNKNOWN = -2  # in place of a move that has not been played yet, or was lost
 
-#: Calls of the buffer's recording methods: each one's name, its histories, and its other arguments.
+#: Calls of the buffer's recording methods: each method, its histories, and its other arguments.
 Journal = list[tuple[Any, ...]]
 
 
@@ -54,8 +54,8 @@ class HistoryBuffer(CompactReplayBuffer):
     # Recording
 
     def record(self, journal: Journal, first_row: int = 0) -> None:
-        for name, histories, *arguments in journal:
-            getattr(self, name)(histories + first_row, *arguments)
+        for method, histories, *arguments in journal:
+            method(self, histories + first_row, *arguments)
 
     def _keep(self, observation: Observation, actions: Any) -> np.ndarray:
         priorities = np.where(np.isnan(observation[VALUE]), 0, self._new_priority).astype(np.float32)

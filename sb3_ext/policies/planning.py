@@ -53,8 +53,15 @@ class Planner(Actor):
 
     def __init__(self, network: Network, layout: ActionLayout, model: LatentModel, support: Support) -> None:
         super().__init__(network, layout)
-        self.model, self.support = model, support
-        self.search, self.discount = Search(), 1.0
+        self.model = model
+        self.support = support
+        self.search = Search()
+        self.discount = 1.0
+
+    def follow(self, search: Search, gamma: float, alternating: bool) -> None:
+        """Where turns alternate, the next position's value is the opponent's."""
+        self.search = search
+        self.discount = -gamma if alternating else gamma
 
     def represent(self, batch: Packed) -> th.Tensor:
         return self.model.represent(self.network.pack(batch).to(self.support.centres.device))

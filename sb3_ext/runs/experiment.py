@@ -13,7 +13,6 @@ import torch as th
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import sync_envs_normalization
 
-from sb3_ext.algorithms.rollout_workers import builders_for
 from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
 from sb3_ext.errors import check_choice, warn
 from sb3_ext.registry import default_settings, observation_settings
@@ -62,8 +61,7 @@ class Experiment:
     def check_values(self, values: Mapping[str, Any], with_scoring: bool = True) -> None:
         """Build a model, so that a mistake shows before any work is done."""
         with tempfile.TemporaryDirectory() as folder, Run.at(self.plan(values, 0), Path(folder)) as run:
-            if getattr(run.model, "rollout_workers", 0):
-                builders_for(run.model)
+            run.model.check_workers()
             if with_scoring:  # only a finished game shows the names of its statistics
                 self._score(run, replace(self._evaluation(run), episodes=1, n_envs=1), 0)
 

@@ -11,13 +11,17 @@ from sb3_ext.storage.entries import is_pickled, unpickle
 from sb3_ext.storage.trust import require_trust
 
 _RESUME_STATE = "resume.pkl"
-_COUNTERS_OF_ONE_CALL = ("_game_seconds", "_idle_ticks")
+_STATE_OF_ONE_CALL = ("_game_seconds", "_idle_ticks", "_rollout_is_cloned", "_is_checked")
 
 
 def _upgrade(attributes: dict[str, Any]) -> None:
     """Bring old attributes up to date, in place. Those that are plain JSON are always there; any other may not be."""
-    for name in _COUNTERS_OF_ONE_CALL:
+    for name in _STATE_OF_ONE_CALL:
         attributes.pop(name, None)
+    if "alternating" in attributes:  # MuZero saved its own guess there, just as it saved a user's setting
+        attributes["_env_alternates"] = attributes["alternating"]
+        attributes["_keeps_alternation"] = True
+        attributes["alternating"] = None
 
 
 def check_trust(archive: Archive, nodes: dict[str, Any], trusted: bool | None) -> None:

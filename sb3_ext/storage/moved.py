@@ -17,6 +17,7 @@ from typing import Any
 MOVED: dict[str, str] = {
     "sb3_ext.zoo.normalization": "sb3_ext.runs.normalization",
     "sb3_ext.algorithms.buffers": "sb3_ext.experience.rollout_buffer",
+    "sb3_ext.algorithms.warm_start": "sb3_ext.experience.warm_start",
     "sb3_ext.algorithms.replay": "sb3_ext.experience.replay_buffer",
     "sb3_ext.algorithms.muzero.histories": "sb3_ext.experience.histories",
 }

@@ -25,7 +25,7 @@ REGISTRY = {
     "Preprocessing": "sb3_ext.preprocessing:Preprocessing",
     "Search": "sb3_ext.search.search:Search",
     "UnitCredit": "sb3_ext.algorithms.unit_credit:UnitCredit",
-    "WarmStart": "sb3_ext.algorithms.warm_start:WarmStart",
+    "WarmStart": "sb3_ext.experience.warm_start:WarmStart",
     "WrapperRecord": "sb3_ext.sight:WrapperRecord",
     # Policies
     "AttentionPolicy": "sb3_ext.policies.policies:AttentionPolicy",

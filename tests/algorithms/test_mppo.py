@@ -15,8 +15,8 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from sb3_ext import MPPO, CompactRolloutBuffer, InputError, MlpPolicy, MultiDiscreteArray, WindowPolicy, make_vec_env
-from sb3_ext.algorithms.checkpoints import MANIFEST
 from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.storage.archive import MANIFEST
 from tests.tiny_games import Match
 
 QUICK = {"n_steps": 32, "batch_size": 64, "n_epochs": 4, "learning_rate": 5e-3, "seed": 0}
@@ -76,9 +76,9 @@ def test_a_ratio_per_cell_starts_with_the_joint_ratios_gradient():
     assert len(samples.actions) > len(samples.returns)
     gradients = []
     for model.per_cell_ratio in (False, True):
-        gradients.append(
-            th.autograd.grad(model.ppo_losses(samples)["loss"], list(model.policy.actor_critic.network.parameters()))
-        )
+        model._learner.settings = model._settings()
+        loss = model._learner.ppo_losses(samples)["loss"]
+        gradients.append(th.autograd.grad(loss, list(model.policy.actor_critic.network.parameters())))
     th.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 

@@ -58,7 +58,9 @@ def test_the_target_is_the_best_action_that_is_legal_in_the_next_state():
     may_take_first = batch.next_observations.per_cell["mask"][:, :1]
     assert not may_take_first.equal(batch.observations.per_cell["mask"][:, :1])
     best = th.where(may_take_first, th.tensor([100, 100]), th.tensor([10, 30]))
-    th.testing.assert_close(model.target_quantiles(batch), batch.rewards[:, None] + 0.5 * best)  # time-outs go on
+    th.testing.assert_close(
+        model._learner.target_quantiles(batch), batch.rewards[:, None] + 0.5 * best
+    )  # time-outs go on
 
 
 def new_buffer(size=100, n_envs=2, **settings):

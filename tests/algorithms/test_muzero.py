@@ -7,7 +7,7 @@ from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sb3_ext import InputError, MuZero, make_vec_env, register_pettingzoo
-from sb3_ext.algorithms.muzero.loss import unrolled_losses
+from sb3_ext.algorithms.muzero.learner import unrolled_losses
 from sb3_ext.experience.histories import POLICY, VALUE, HistoryBuffer
 from sb3_ext.policies.planning import Support
 from sb3_ext.registry import load_agent
@@ -115,6 +115,24 @@ def test_games_that_are_not_zero_sum_or_hide_the_others_move_do_not_count_as_alt
     assert not MuZero("MlpPolicy", make_vec_env("Nim-v0", reward_weights={"win": 1, "stones": 1})).alternating
     register_pettingzoo("RockPaperScissors-v0", "classic/rps-v2")
     assert not MuZero("MlpPolicy", make_vec_env("RockPaperScissors-v0")).alternating
+
+
+def test_only_the_users_own_word_on_alternating_goes_to_another_env(tmp_path):
+    def selfish():
+        return make_vec_env("Nim-v0", reward_weights={"stones": 1})
+
+    MuZero("MlpPolicy", make_vec_env("Nim-v0"), gamma=0.5).save(tmp_path / "asked")
+    assert MuZero.load(tmp_path / "asked").policy.planner.discount == -0.5
+    assert MuZero.load(tmp_path / "asked", selfish()).policy.planner.discount == 0.5
+    assert MuZero.load(tmp_path / "asked", selfish(), alternating=True).policy.planner.discount == -0.5
+
+    MuZero("MlpPolicy", make_vec_env("Nim-v0"), gamma=0.5, alternating=False).save(tmp_path / "told")
+    assert MuZero.load(tmp_path / "told", make_vec_env("Nim-v0")).policy.planner.discount == 0.5
+
+    model = MuZero("MlpPolicy", make_vec_env("Nim-v0"), gamma=0.5).learn(8)
+    with pytest.warns(UserWarning, match="unlike where the replay buffer was filled"):
+        model.set_env(selfish())
+    assert model.learn(8).policy.planner.discount == 0.5
 
 
 def test_batches_leave_the_buffer_on_the_cpu_where_rows_can_be_selected():

@@ -19,14 +19,15 @@ def build(algorithm, **settings):
 
 def spy_on_phases(model):
     """For each phase: its optimiser, one epoch's minibatches, and the policy before and after."""
-    phases, optimize = [], model._optimize
+    phases, run = [], model._learner._run
 
-    def spy(optimizer, losses, minibatches, n_epochs):
-        before, batches = copy.deepcopy(model.policy), list(minibatches())
-        optimize(optimizer, losses, minibatches, n_epochs)
-        phases.append((optimizer, batches, before, copy.deepcopy(model.policy)))
+    def spy(phase):
+        before, batches = copy.deepcopy(model.policy), list(phase.minibatches())
+        n_epochs = run(phase)
+        phases.append((phase.optimizer, batches, before, copy.deepcopy(model.policy)))
+        return n_epochs
 
-    model._optimize = spy
+    model._learner._run = spy
     return phases
 
 
@@ -83,11 +84,13 @@ def test_advantages_are_normalised_over_the_whole_rollout_and_not_again(algorith
     model = build(algorithm)
     phases = spy_on_phases(model)
     model.learn(32)
-    _, batches, model.policy, _ = phases[0]
+    _, batches, model._learner.policy, _ = phases[0]
     advantages = th.cat([samples.advantages for samples in batches])
     assert (advantages.mean(), advantages.std()) == pytest.approx((0, 1), abs=1e-5)
     assert abs(batches[0].advantages.mean()) > 0.01
-    th.testing.assert_close(model.actor_losses(batches[0])["policy_gradient_loss"], -batches[0].advantages.mean())
+    th.testing.assert_close(
+        model._learner.ppo_losses(batches[0])["policy_gradient_loss"], -batches[0].advantages.mean()
+    )
 
 
 def test_the_auxiliary_loss_by_hand_with_the_mask_on_both_sides():
@@ -99,7 +102,7 @@ def test_the_auxiliary_loss_by_hand_with_the_mask_on_both_sides():
     batch = net.pack({"obs": np.zeros((1, 3), np.float32), "mask": np.array([[True, True, False, False]])})
     batch = batch.with_rows({TARGET: th.ones(1)}).with_cells(reference=th.tensor([[np.log(3), 0, 9, -9]]).float())
     kl = 0.75 * np.log(0.75 / 0.5) + 0.25 * np.log(0.25 / 0.5)
-    assert model.auxiliary_losses(batch, 0.5, 2)["loss"].item() == pytest.approx(0.5 * 4 + 2 * kl)
+    assert model._learner.auxiliary_losses(batch, 0.5, 2)["loss"].item() == pytest.approx(0.5 * 4 + 2 * kl)
 
 
 def test_ppgs_buffer_keeps_windows_and_draining_it_equals_concatenating():

@@ -11,9 +11,9 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecExtractDictObs, VecNormalize
 
 import sb3_ext
-from sb3_ext.algorithms import rollout_workers
-from sb3_ext.algorithms.env_copies import moments_between
 from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.experience import workers as rollout_workers
+from sb3_ext.experience.env_copies import moments_between
 from sb3_ext.wrappers import VecObsFrameStack
 
 
@@ -53,8 +53,8 @@ def test_the_family_learns_by_self_play_through_workers(algorithm, tmp_path, wor
     model = getattr(sb3_ext, algorithm)("MlpPolicy", env, rollout_workers=2, **settings)
     model.learn(10_000).save(path := str(tmp_path / "nim.zip"))
     assert evaluate(Contest(path, "random", deterministic=True), 200)["wins"] > 160
-    assert [host.model.n_envs for host in workers.hosts] == [16, 16]
-    assert [len(each.env.get_attr("pool")[0].snapshots) for each in (model, workers.hosts[1].model)] == [3, 3]
+    assert [host.collector.env.num_envs for host in workers.hosts] == [16, 16]
+    assert [len(each.env.pool.snapshots) for each in (model, workers.hosts[1].collector)] == [3, 3]
 
 
 @pytest.mark.parametrize(("bound", "durations", "drops"), [(0, (1, 1), False), (2, (1, 20), True), (9, (1, 5), False)])
@@ -79,7 +79,9 @@ def test_a_stale_rollout_is_clipped_around_the_learners_policy_and_weighted_for_
     def check_and_train(model):
         (samples,) = model.rollout_buffer.get()
         distribution = model.policy.actor_critic(samples.observations).distribution
-        lag, losses = distribution.log_prob(samples.actions) - samples.old_log_prob, model.ppo_losses(samples)
+        lag = distribution.log_prob(samples.actions) - samples.old_log_prob
+        model._learner.settings = model._settings()
+        losses = model._learner.ppo_losses(samples)
         # Before the first gradient step every ratio is 1, also where an LSTM unrolls whole sequences.
         assert losses["clip_fraction"] == 0
         th.testing.assert_close(losses["policy_gradient_loss"], -(samples.advantages * lag.exp().clamp(max=2)).mean())
@@ -102,7 +104,7 @@ def test_with_no_staleness_the_learner_gets_what_its_own_policy_would_have_recor
         distribution, values, _ = model.policy.actor_critic(samples.observations)
         th.testing.assert_close(distribution.log_prob(samples.actions), samples.old_log_prob)
         th.testing.assert_close(values.seats, samples.old_values)
-        checked.append(model._rollout_is_cloned)
+        checked.append(model._settings().clones)
         train(model)
 
     monkeypatch.setattr(sb3_ext.MPPO, "train", check_and_train)

@@ -11,7 +11,10 @@ from tests.stored import surface
 RELEASED = json.loads(Path(__file__).with_name("surface.json").read_text())
 
 # Hooks between the package's own classes, which no page of that release offered.
-INTERNAL = {"add_unit_rewards", "counts", "finish_units"}
+INTERNAL = {
+    *("add_unit_rewards", "counts", "finish_units", "play_share", "take_shares", "loss", "target_quantiles"),
+    *("policy_losses", "value_losses", "ppo_losses", "actor_losses", "critic_losses", "auxiliary_losses"),
+}
 
 
 def breaks(released, present):

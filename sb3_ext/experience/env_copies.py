@@ -1,10 +1,12 @@
 """Building a part of the learner's env anew in another process, and keeping its normalisation in step."""
 
+import copy
 import io
 import pickle
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -14,7 +16,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_ext.errors import InputError
-from sb3_ext.wrappers import VecObsFrameStack, moments_of
+from sb3_ext.wrappers import VecObsFrameStack
 
 # The constructor's arguments that each wrapper keeps under the same names.
 _WRAPPER_SETTINGS: dict[type, tuple[str, ...]] = {
@@ -49,7 +51,8 @@ def env_builder(env: Any, rows: range) -> Callable[[], VecEnv]:
     """A function that can be pickled, and that builds an env like these rows of `env`."""
     if (names := _WRAPPER_SETTINGS.get(type(env))) is not None:
         owner = env.stacked_obs if isinstance(env, vec_env.VecFrameStack) else env
-        wrapper, build = env.__class__, env_builder(env.venv, rows)
+        wrapper = type(env)
+        build = env_builder(env.venv, rows)
         settings = {name: getattr(owner, name) for name in names}
         return lambda: wrapper(build(), **settings)
     if "rebuild" in vars(env):  # one of our games
@@ -66,8 +69,46 @@ def env_builder(env: Any, rows: range) -> Callable[[], VecEnv]:
     return partial(_unpickled_env, file.getvalue())
 
 
-def all_moments(normalizer: VecNormalize | None) -> list[RunningMeanStd]:
-    return [] if normalizer is None else [normalizer.ret_rms, *moments_of(normalizer).values()]
+def shares_of(env: VecEnv, count: int) -> list[tuple[int, Callable[[], VecEnv]]]:
+    """For each of so many workers, its first row and what builds its part of the env."""
+    if count > env.num_envs:
+        raise InputError(f"{count} rollout_workers share the n_envs seats, and there are only {env.num_envs}.")
+    starts = [index * env.num_envs // count for index in range(count + 1)]
+    return [(start, env_builder(env, range(start, stop))) for start, stop in pairwise(starts)]
+
+
+class Statistics(NamedTuple):
+    """A `VecNormalize`'s own running means and variances."""
+
+    ret_rms: RunningMeanStd
+    obs_rms: Any  # one, or one for each entry, or None
+
+    @classmethod
+    def of(cls, env: VecEnv) -> "Statistics | None":
+        normalizer = vec_env.unwrap_vec_normalize(env)
+        if normalizer is None:
+            return None
+        return cls(normalizer.ret_rms, normalizer.obs_rms if normalizer.norm_obs else None)
+
+    def _all(self) -> list[RunningMeanStd]:
+        if isinstance(self.obs_rms, dict):
+            return [self.ret_rms, *self.obs_rms.values()]
+        return [self.ret_rms] if self.obs_rms is None else [self.ret_rms, self.obs_rms]
+
+    def copy_to(self, normalizer: VecNormalize) -> None:
+        normalizer.ret_rms = copy.deepcopy(self.ret_rms)
+        if self.obs_rms is not None:
+            normalizer.obs_rms = copy.deepcopy(self.obs_rms)
+
+    def seen_since(self, normalizer: VecNormalize) -> list[tuple[np.ndarray, np.ndarray, float]]:
+        """What a normaliser has seen since these were copied to it."""
+        now = Statistics.of(normalizer)
+        assert now is not None
+        return [moments_between(before, after) for before, after in zip(self._all(), now._all(), strict=True)]
+
+    def add(self, seen: list[tuple[np.ndarray, np.ndarray, float]]) -> None:
+        for moments, more in zip(self._all(), seen, strict=True):
+            moments.update_from_moments(*more)
 
 
 def moments_between(before: RunningMeanStd, after: RunningMeanStd) -> tuple[np.ndarray, np.ndarray, float]:

@@ -1,0 +1,123 @@
+"""PPO's losses (arXiv:1707.06347), and those of cloning a bot before it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import torch as th
+
+from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
+from sb3_ext.algorithms.maths import approximate_kl, clipped_surrogate, value_loss
+from sb3_ext.distributions import MaskedDistribution
+from sb3_ext.experience.advantages import standardized
+from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, Samples
+from sb3_ext.packing import Packed
+from sb3_ext.policies.actor_critic import Values
+from sb3_ext.policies.policies import MaskedPolicy
+
+_MOST_WEIGHT = 2.0  # of a decision that an older policy made
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(Settings):
+    batch_size: int | None
+    n_epochs: int
+    clip_range: float
+    clip_range_vf: float | None
+    ent_coef: float
+    vf_coef: float
+    normalize_advantage: bool
+    per_cell_ratio: bool
+    #: Of a cell's advantage that is its unit's own, if units get credit.
+    unit_share: float | None = None
+    #: The rollout holds a bot's choices.
+    clones: bool = False
+    cloning_batch_size: int | None = None
+
+
+PPOSettingsT = TypeVar("PPOSettingsT", bound=PPOSettings)
+
+
+def _summed(actor: Losses, critic: Losses) -> Losses:
+    return {**actor, **critic, "loss": actor["loss"] + critic["loss"]}
+
+
+class PPOLearner(Learner[PPOSettingsT]):
+    settings_class: type = PPOSettings
+    policy: MaskedPolicy
+
+    def phases(self, buffer: CompactRolloutBuffer) -> Iterator[Phase]:
+        settings = self.settings
+        if settings.clones:
+            minibatches = partial(buffer.get, settings.cloning_batch_size or settings.batch_size)
+            yield Phase(self.cloning_losses, self.policy.optimizer, minibatches, settings.n_epochs)
+        else:
+            minibatches = partial(buffer.get, settings.batch_size)
+            yield Phase(self.ppo_losses, self.policy.optimizer, minibatches, settings.n_epochs)
+
+    def cloning_losses(self, samples: Samples) -> Losses:
+        distribution, values, _ = self.policy.actor_critic(samples.observations)
+        actor = self.imitation_losses(distribution, samples)
+        return _summed(actor, self.value_losses(values, samples, clip_range=None))
+
+    def ppo_losses(self, samples: Samples) -> Losses:
+        distribution, values, _ = self.policy.actor_critic(samples.observations)
+        actor = self.policy_losses(distribution, samples)
+        return _summed(actor, self.value_losses(values, samples, self.settings.clip_range_vf))
+
+    def imitation_losses(self, distribution: MaskedDistribution, samples: Samples) -> Losses:
+        loss = -distribution.log_prob(samples.actions).mean()
+        return {"loss": loss, "cloning_loss": loss}
+
+    def policy_losses(self, distribution: MaskedDistribution, samples: Samples) -> Losses:
+        """Terms of cells are summed within a decision, so both kinds of ratio start with the same gradient."""
+        settings = self.settings
+        log_ratios, advantages = self._ratios_and_advantages(distribution, samples)
+        policy_loss = clipped_surrogate(log_ratios, advantages, settings.clip_range).sum() / distribution.n_rows
+        with th.set_grad_enabled(th.is_grad_enabled() and settings.ent_coef > 0):
+            entropy_loss = -distribution.entropy().mean()
+        return {
+            "loss": policy_loss + settings.ent_coef * entropy_loss,
+            "policy_gradient_loss": policy_loss,
+            "entropy_loss": entropy_loss,
+            "approx_kl": approximate_kl(log_ratios.detach()),
+            "clip_fraction": (log_ratios.detach().expm1().abs() > settings.clip_range).float().mean(),
+        }
+
+    def _ratios_and_advantages(self, distribution: MaskedDistribution, samples: Samples) -> tuple[th.Tensor, th.Tensor]:
+        """Log-ratios and advantages: both [N] where each cell has its own ratio, and else both [B]."""
+        cells = samples.observations.per_cell
+        advantages = self._normalized(samples.advantages)
+        log_ratios = distribution.log_prob(samples.actions, per_cell=True) - cells["log_prob"]
+        lags = cells.get("lag")
+        if self.settings.unit_share is not None:
+            own = self._normalized(cells["unit_advantage"])
+            advantages = advantages[distribution.rows].lerp(own, self.settings.unit_share)
+        elif self.settings.per_cell_ratio:
+            advantages = advantages[distribution.rows]
+        else:
+            log_ratios = distribution.sum_by_row(log_ratios)
+            lags = None if lags is None else distribution.sum_by_row(lags)
+        if lags is None:
+            return log_ratios, advantages
+        # Clip around the learner's policy, and weigh for the older one that played (arXiv:2110.00641).
+        return log_ratios - lags, advantages * lags.exp().clamp(max=_MOST_WEIGHT)
+
+    def _normalized(self, advantages: th.Tensor) -> th.Tensor:
+        return standardized(advantages) if self.settings.normalize_advantage else advantages
+
+    def value_losses(self, values: Values, samples: Samples, clip_range: float | None) -> Losses:
+        total = value_loss(values.seats, samples.old_values, samples.returns, clip_range)
+        losses = {"value_loss": total}
+        if self.settings.unit_share is not None and values.units is not None:
+            cells = samples.observations.per_cell
+            mean = value_loss(values.units, cells["unit_value"], cells["unit_return"], clip_range)
+            losses["unit_value_loss"] = mean * len(values.units) / len(values.seats)
+            total = total + losses["unit_value_loss"]
+        return {"loss": self.settings.vf_coef * total, **losses}
+
+    @th.no_grad()
+    def log_probs_now(self, batch: Packed) -> th.Tensor:
+        """[N] of the recorded actions."""
+        return self.policy.actor_critic(batch).distribution.log_prob(batch.per_cell["action"], per_cell=True)

@@ -1,0 +1,88 @@
+"""Play by searching. Moves go to a journal, which a `HistoryBuffer` reads after each rollout, wherever either is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_ext.experience.collector import Collector, Orders, Played, kept_part
+from sb3_ext.experience.histories import POLICY, VALUE, HistoryBuffer, Journal
+from sb3_ext.layout import has_decision
+from sb3_ext.packing import Packed
+from sb3_ext.policies.planning import PlanningPolicy
+from sb3_ext.preprocessing import Observation
+from sb3_ext.search.search import Search
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOrders(Orders):
+    search: Search
+    #: Both sides' moves then go into one history, and a value changes its sign with each.
+    alternating: bool
+
+
+class SearchCollector(Collector[SearchOrders]):
+    policy: PlanningPolicy
+
+    def __init__(self, env: VecEnv, policy: PlanningPolicy) -> None:
+        super().__init__(env, policy)
+        self._journal: Journal = []
+        self._rows = np.arange(env.num_envs)
+        self._histories = self._rows  # of each row
+
+    def prepare(self, orders: SearchOrders) -> None:
+        super().prepare(orders)
+        self.policy.planner.follow(orders.search, orders.gamma, orders.alternating)
+        if self.arena is not None:
+            self.arena.report_moves(orders.alternating)
+
+    def _forget_episodes(self) -> None:
+        self._journal.append((HistoryBuffer.abandon, self._rows))
+
+    def _searched(self, observation: Observation, explores: bool) -> tuple[Observation, np.ndarray]:
+        """A copy with each row's targets, and its action. A row with no decision has a policy of zeros and no value."""
+        kept = {name: values.copy() for name, values in kept_part(self.policy.actor, observation).items()}
+        mask = kept["mask"]
+        policies = np.zeros(mask.shape, np.float16)
+        values = np.full(len(mask), np.nan, np.float32)
+        actions = np.zeros(len(mask), np.int64)
+        rows = np.flatnonzero(has_decision(mask))
+        if len(rows):
+            batch = Packed.from_observation({name: entry[rows] for name, entry in kept.items()})
+            actions[rows], policies[rows], values[rows] = self.policy.planner.plan(batch, explores)
+        return {**kept, POLICY: policies, VALUE: values}, actions
+
+    def _decide(self, observation: Observation) -> tuple[np.ndarray, int]:
+        self._positions, actions = self._searched(observation, explores=True)
+        return actions, int(np.count_nonzero(~np.isnan(self._positions[VALUE])))
+
+    def _credit(self, played: Played) -> None:
+        positions = self._positions
+        actions = played.actions
+        rewards = np.array(played.rewards, np.float32)
+        has_moved = ~np.isnan(positions[VALUE])
+        moved = np.flatnonzero(has_moved)
+        credited = self._histories = self._rows
+        if self.orders.alternating and self.arena is not None:
+            self._histories, actions = self.arena.last_moves()
+            # Where the env played the move, all that is known of it is its action, and what it cost the other side.
+            replies = np.flatnonzero(~np.isin(self._histories, self._histories[has_moved]))
+            positions[POLICY][replies, actions[replies]] = 1
+            rewards[replies] = -rewards[replies]
+            credited = moved = np.union1d(moved, replies)
+        if len(moved):
+            moves = {name: values[moved] for name, values in positions.items()}
+            self._journal.append((HistoryBuffer.add_decisions, self._histories[moved], moves, actions[moved]))
+        self._journal.append((HistoryBuffer.credit, self._histories[credited], rewards[credited]))
+
+    def _cut_short(self, seats: np.ndarray, last: Observation) -> None:
+        positions, _ = self._searched(last, explores=False)
+        self._journal.append((HistoryBuffer.cut_short, self._histories[seats], positions))
+
+    def _end(self, seats: np.ndarray) -> None:
+        self._journal.append((HistoryBuffer.close_decisions, np.unique(self._histories[seats])))
+
+    def _finish(self, is_whole: bool) -> Journal:
+        journal = self._journal
+        self._journal = []
+        return journal
