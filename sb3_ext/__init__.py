@@ -6,8 +6,7 @@ Importing the package registers its environments. Torch and numba load only when
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sb3_ext.errors import InputError
-from sb3_ext.files import provide_numba_cache
+from sb3_ext.core.spaces import MultiDiscreteArray, mask_space
 from sb3_ext.games.game import Game, Tick
 from sb3_ext.registry import (
     ALGORITHMS,
@@ -17,8 +16,9 @@ from sb3_ext.registry import (
     register_game,
     register_pettingzoo,
 )
-from sb3_ext.spaces import MultiDiscreteArray, mask_space
 from sb3_ext.storage.moved import keep_old_paths
+from sb3_ext.util.errors import InputError
+from sb3_ext.util.files import provide_numba_cache
 
 if TYPE_CHECKING:
     from sb3_ext.algorithms.mppg import MPPG
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from sb3_ext.algorithms.mppo_lstm import MPPOLSTM
     from sb3_ext.algorithms.mqrdqn import MQRDQN
     from sb3_ext.algorithms.muzero import MuZero
-    from sb3_ext.distributions import MaskedDistribution
+    from sb3_ext.core.distributions import MaskedDistribution
+    from sb3_ext.core.wrappers import MaskInObservation
     from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
     from sb3_ext.networks.network import Network
     from sb3_ext.policies.policies import (
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
         UNetPolicy,
         WindowPolicy,
     )
-    from sb3_ext.wrappers import MaskInObservation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -81,9 +81,9 @@ __all__ = [
 
 _LAZY = {
     **{path.partition(":")[2]: f"algorithms.{name}" for name, path in ALGORITHMS.items()},
-    "MaskInObservation": "wrappers",
+    "MaskInObservation": "core.wrappers",
     "CompactRolloutBuffer": "experience.rollout_buffer",
-    "MaskedDistribution": "distributions",
+    "MaskedDistribution": "core.distributions",
     "Network": "networks.network",
     **{name: "policies.policies" for name in __all__ if name.endswith("Policy")},
 }

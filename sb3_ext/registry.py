@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from sb3_ext.arena_link import EnvRecipe
-from sb3_ext.errors import InputError, check_choice, check_keys, import_extra, keywords_of
+from sb3_ext.core.arena_link import EnvRecipe
+from sb3_ext.util.errors import InputError, check_choice, check_keys, import_extra, keywords_of
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv, VecMonitor

@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_ext.registry import ALGORITHMS, load_model
 from sb3_ext.runs.recipes import default_recipes
-from sb3_ext.yaml_text import read_yaml
+from sb3_ext.util.yaml_text import read_yaml
 from sb3_ext.zoo.commands import run_training
 
 ENV_IDS = ("CartPole-v1", "Acrobot-v1")

@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 from sb3_ext import make_vec_env
-from sb3_ext.layout import sample_legal
+from sb3_ext.core.layout import sample_legal
 
 
 def main(env_id: str = "MicroRTS8x8-v0", ticks: int = 2_000_000, n_envs: int = 32, reports: int = 10) -> None:

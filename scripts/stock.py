@@ -10,7 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from sb3_ext import MPPO, make_vec_env
-from sb3_ext.yaml_text import read_yaml
+from sb3_ext.util.yaml_text import read_yaml
 
 _ZOO_KEYS = ("n_envs", "n_timesteps", "num_threads", "env_kwargs", "evaluation")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sb3_ext import InputError
-from sb3_ext.schedules import parse_schedule, value_at
+from sb3_ext.core.schedules import parse_schedule, value_at
 
 PHASES = {"phases": [{"value": 1, "until": 0.3}, {"value": "3e0", "from": 0.5, "until": 0.8}, {"value": 0}]}
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sb3_ext import InputError
-from sb3_ext.schedules import parse_schedule
-from sb3_ext.search_space import Dimension, with_values
+from sb3_ext.core.schedules import parse_schedule
+from sb3_ext.core.search_space import Dimension, with_values
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 from sb3_ext import InputError, MultiDiscreteArray
-from sb3_ext.packing import Packed
+from sb3_ext.core.packing import Packed
 
 
 def test_it_is_a_multi_discrete_in_every_cell():

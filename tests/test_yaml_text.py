@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 from sb3_ext import InputError
-from sb3_ext.yaml_text import parse_setting, read_yaml
+from sb3_ext.util.yaml_text import parse_setting, read_yaml
 
 LAUGHS = "[&a0 [1, 1, 1, 1], " + ", ".join(f"&a{n + 1} [{f'*a{n}, ' * 9}1]" for n in range(12)) + "]"
 LONG_CHAIN = "[&a0 1, " + ", ".join(f"&a{n + 1} [*a{n}]" for n in range(50)) + "]"

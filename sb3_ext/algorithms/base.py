@@ -19,20 +19,20 @@ from sb3_ext.algorithms.learner import Learner, Update
 from sb3_ext.algorithms.match_log import MatchLog
 from sb3_ext.algorithms.saving import SavedAlgorithm
 from sb3_ext.algorithms.settings import CheckedAlgorithm, one_of, schedule
-from sb3_ext.arena_link import arena_of
-from sb3_ext.errors import InputError, check_choice, keywords_of
+from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.mask_sources import NOWHERE
+from sb3_ext.core.preprocessing import Preprocessing
+from sb3_ext.core.schedules import value_at
+from sb3_ext.core.sight import WrapperRecord, differences, records_of
+from sb3_ext.core.spaces import action_layout, check_observation_space
+from sb3_ext.core.wrappers import preprocessing_of, untransposed
 from sb3_ext.experience.collector import Collector, Orders, Played, Rollout
 from sb3_ext.experience.env_copies import shares_of
 from sb3_ext.experience.workers import MakeCollector, Report, RolloutWorkers
-from sb3_ext.mask_sources import NOWHERE
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.policies.policies import POLICIES, MaskedPolicy
-from sb3_ext.preprocessing import Preprocessing
-from sb3_ext.schedules import value_at
-from sb3_ext.sight import WrapperRecord, differences, records_of
-from sb3_ext.spaces import action_layout, check_observation_space
-from sb3_ext.wrappers import preprocessing_of, untransposed
+from sb3_ext.util.errors import InputError, check_choice, keywords_of
 
 # Methods that models had in release 0.1.0, and that collectors and learners have now.
 _FORMER_HOOKS = {

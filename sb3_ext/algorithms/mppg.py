@@ -12,10 +12,10 @@ from torch.nn.functional import mse_loss
 from sb3_ext.algorithms.learner import Losses, Phase
 from sb3_ext.algorithms.settings import MOST_EPOCHS, count, number, optional
 from sb3_ext.algorithms.two_networks import TwoNetworkLearner, TwoNetworkPPO, TwoNetworkSettings
-from sb3_ext.capacity import check_memory
+from sb3_ext.core.packing import TARGET, Packed
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
-from sb3_ext.packing import TARGET, Packed
 from sb3_ext.policies.policies import MaskedPolicy
+from sb3_ext.util.capacity import check_memory
 
 
 @dataclass(frozen=True, kw_only=True)

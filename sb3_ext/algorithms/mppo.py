@@ -14,13 +14,13 @@ from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.algorithms.ppo_learner import PPOLearner
 from sb3_ext.algorithms.settings import MOST_EPOCHS, check_buffer_kwargs, count, number, optional, parsed_by, schedule
 from sb3_ext.algorithms.unit_credit import UnitCredit
-from sb3_ext.errors import InputError, as_mapping, check_flag
+from sb3_ext.core.schedules import parse_schedule, value_at
 from sb3_ext.experience.policy_collector import PolicyCollector, PolicyOrders
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
 from sb3_ext.experience.warm_start import WarmStart
 from sb3_ext.experience.workers import MakeCollector, Report
 from sb3_ext.policies.policies import MaskedPolicy
-from sb3_ext.schedules import parse_schedule, value_at
+from sb3_ext.util.errors import InputError, as_mapping, check_flag
 
 _USERS_OF = {"separate_critic": "mppg and mppo_dna", "lstm_hidden_size": "mppo_lstm"}
 

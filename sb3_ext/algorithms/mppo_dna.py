@@ -11,10 +11,10 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule, TrainFreq
 from sb3_ext.algorithms.learner import Phase
 from sb3_ext.algorithms.settings import MOST_EPOCHS, count, number, schedule
 from sb3_ext.algorithms.two_networks import TwoNetworkLearner, TwoNetworkPPO, TwoNetworkSettings
+from sb3_ext.core.packing import TARGET
 from sb3_ext.experience.minibatches import in_order
 from sb3_ext.experience.policy_collector import PolicyOrders
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
-from sb3_ext.packing import TARGET
 from sb3_ext.policies.policies import MaskedPolicy
 
 

@@ -15,12 +15,12 @@ from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
 from sb3_ext.algorithms.maths import quantile_loss
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
 from sb3_ext.algorithms.settings import count, number
-from sb3_ext.errors import InputError, as_count, as_mapping
 from sb3_ext.experience.collector import Orders
 from sb3_ext.experience.quantile_collector import QuantileCollector, epsilon_greedy
 from sb3_ext.experience.replay_buffer import CompactReplayBuffer, Transitions
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.policies.quantile import QuantilePolicy, best_legal
+from sb3_ext.util.errors import InputError, as_count, as_mapping
 
 _EXPLORATION = ("exploration_initial_eps", "exploration_final_eps", "exploration_fraction")
 

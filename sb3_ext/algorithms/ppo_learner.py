@@ -9,10 +9,10 @@ import torch as th
 
 from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
 from sb3_ext.algorithms.maths import approximate_kl, clipped_surrogate, value_loss
-from sb3_ext.distributions import MaskedDistribution
+from sb3_ext.core.distributions import MaskedDistribution
+from sb3_ext.core.packing import Packed
 from sb3_ext.experience.advantages import standardized
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, Samples
-from sb3_ext.packing import Packed
 from sb3_ext.policies.actor_critic import Values
 from sb3_ext.policies.policies import MaskedPolicy
 

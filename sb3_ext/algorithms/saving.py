@@ -14,11 +14,11 @@ from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import get_device
 
-from sb3_ext.errors import InputError, as_count
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.storage import checkpoints
 from sb3_ext.storage.archive import Archive, Source, open_checkpoint
 from sb3_ext.storage.trust import require_trust
+from sb3_ext.util.errors import InputError, as_count
 
 # What torch and SB3 raise when a file's weights are damaged, or do not go with its settings.
 _MISMATCHES = (AssertionError, AttributeError, EOFError, LookupError, RuntimeError, TypeError, pickle.UnpicklingError)

@@ -7,12 +7,12 @@ from pathlib import Path
 from gymnasium import spaces
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.errors import InputError
+from sb3_ext.core.sight import Lens
+from sb3_ext.core.spaces import has_mask
+from sb3_ext.core.wrappers import masked_space, stacked_space
 from sb3_ext.policies.agent import Agent
-from sb3_ext.sight import Lens
-from sb3_ext.spaces import has_mask
 from sb3_ext.storage.checkpoints import check_fits
-from sb3_ext.wrappers import masked_space, stacked_space
+from sb3_ext.util.errors import InputError
 
 
 def _warn_of_recipes_wrappers(checkpoint: Path) -> None:

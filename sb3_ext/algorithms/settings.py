@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from sb3_ext.errors import as_count, as_number, check_choice, check_keys, keywords_of
-from sb3_ext.schedules import parse_schedule
+from sb3_ext.core.schedules import parse_schedule
+from sb3_ext.util.errors import as_count, as_number, check_choice, check_keys, keywords_of
 
 Check = Callable[[str, Any], Any]  # from a setting's name and value to the value that is kept
 

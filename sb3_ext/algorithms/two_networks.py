@@ -12,10 +12,10 @@ from sb3_ext.algorithms.learner import Losses, Phase
 from sb3_ext.algorithms.mppo import MPPO
 from sb3_ext.algorithms.ppo_learner import PPOLearner, PPOSettings
 from sb3_ext.algorithms.settings import MOST_EPOCHS, count, optional
-from sb3_ext.distributions import MaskedDistribution
+from sb3_ext.core.distributions import MaskedDistribution
+from sb3_ext.core.packing import TARGET, Packed
 from sb3_ext.experience.minibatches import in_order, shuffled_batches
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, Samples
-from sb3_ext.packing import TARGET, Packed
 from sb3_ext.policies.actor_critic import Critic
 from sb3_ext.policies.policies import MaskedPolicy
 

@@ -7,8 +7,8 @@ says which unit did what, every unit also gets an advantage of its own, along it
 from dataclasses import dataclass
 from typing import Any
 
-from sb3_ext.errors import check_keys, keywords_of
-from sb3_ext.schedules import Schedule, parse_schedule
+from sb3_ext.core.schedules import Schedule, parse_schedule
+from sb3_ext.util.errors import check_keys, keywords_of
 
 
 @dataclass(frozen=True)

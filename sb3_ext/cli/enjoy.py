@@ -18,8 +18,8 @@ from sb3_ext.cli.options import (
     Untrusted,
     warn_of_no_effect,
 )
-from sb3_ext.errors import InputError, as_count, check_choice
 from sb3_ext.storage.trust import distrusting
+from sb3_ext.util.errors import InputError, as_count, check_choice
 
 _PORT = "Flags of the earlier Gym-µRTS port"
 _VIDEOS = Path("videos")

@@ -23,8 +23,8 @@ from sb3_ext.cli.options import (
     WandbProject,
     warn_of_no_effect,
 )
-from sb3_ext.errors import InputError, as_count, as_number, check_choice
 from sb3_ext.storage.trust import distrusting
+from sb3_ext.util.errors import InputError, as_count, as_number, check_choice
 
 Opponents = Annotated[list[str] | None, typer.Option(help=OPPONENT_HELP, show_default="its usual bots")]
 Maps = Annotated[

@@ -10,8 +10,8 @@ import typer
 from sb3_ext.cli import evaluation, maps, tuning
 from sb3_ext.cli.enjoy import enjoy
 from sb3_ext.cli.options import EnvKwargs, GymPackages, ListsLikeTheZoo, Model, Untrusted, settings_from
-from sb3_ext.errors import InputError, check_choice
 from sb3_ext.storage.trust import distrusting
+from sb3_ext.util.errors import InputError, check_choice
 
 app = typer.Typer(
     help="Masked algorithms, grid policies and self-play for Stable-Baselines3.",

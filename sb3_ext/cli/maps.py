@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sb3_ext.errors import InputError, as_count, as_number
+from sb3_ext.util.errors import InputError, as_count, as_number
 
 app = typer.Typer(
     help="Generate, measure and rebalance the hex battle's armies.\n\nExample: sb3-ext maps generate armies.json",

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from sb3_ext.errors import import_users_module
-from sb3_ext.yaml_text import parse_setting
+from sb3_ext.util.errors import import_users_module
+from sb3_ext.util.yaml_text import parse_setting
 
 
 def _import_all(modules: list[str] | None) -> list[str]:

@@ -12,7 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from sb3_ext.evaluation.matches import share_interval
-from sb3_ext.files import atomic_write
+from sb3_ext.util.files import atomic_write
 
 
 def _figure(value: float) -> str:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from sb3_ext.cli.options import GymPackages, Track, Untrusted, WandbEntity, WandbProject
-from sb3_ext.errors import InputError, as_count, warn
 from sb3_ext.storage.trust import distrusting
-from sb3_ext.yaml_text import parse_setting
+from sb3_ext.util.errors import InputError, as_count, warn
+from sb3_ext.util.yaml_text import parse_setting
 
 LogFolder = Annotated[Path, typer.Option("--log-folder", "-f")]
 Device = Annotated[str, typer.Option(help="Of torch: auto, cpu, cuda, cuda:1 and so on.")]

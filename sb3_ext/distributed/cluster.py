@@ -9,9 +9,9 @@ from typing import Any
 
 import psutil
 
-from sb3_ext.errors import InputError, import_extra
-from sb3_ext.processes import guard
-from sb3_ext.signals import handling
+from sb3_ext.util.errors import InputError, import_extra
+from sb3_ext.util.processes import guard
+from sb3_ext.util.signals import handling
 
 _guards: list[Any] = []  # kept, since closing their input sets them off
 

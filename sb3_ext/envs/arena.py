@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ext.arena_link import ArenaLink, Moves, UnitRewards
-from sb3_ext.capacity import check_memory
+from sb3_ext.core.arena_link import ArenaLink, Moves, UnitRewards
+from sb3_ext.core.preprocessing import Observation
+from sb3_ext.core.spaces import action_layout
 from sb3_ext.envs.forfeits import ForfeitWatch
 from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, parse_opponents, plan_tables
 from sb3_ext.envs.pool import Pool, Snapshot
 from sb3_ext.envs.rewards import RewardWeights
 from sb3_ext.envs.turns import alternates, movers
-from sb3_ext.errors import InputError, as_count, check_choice, check_flag, check_keys, keywords_of
 from sb3_ext.games.game import Game, Units
-from sb3_ext.preprocessing import Observation
-from sb3_ext.spaces import action_layout
+from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import InputError, as_count, check_choice, check_flag, check_keys, keywords_of
 
 MAX_ENVS = 65_536
 LoadOpponent = Callable[[str, Game], Opponent]

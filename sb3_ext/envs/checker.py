@@ -11,11 +11,11 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
-from sb3_ext.errors import InputError
+from sb3_ext.core.layout import sample_legal
+from sb3_ext.core.spaces import action_layout, check_observation_space, is_one_mask, joined_mask, mask_shape
+from sb3_ext.core.wrappers import find_mask, masked_space
 from sb3_ext.games.game import Game
-from sb3_ext.layout import sample_legal
-from sb3_ext.spaces import action_layout, check_observation_space, is_one_mask, joined_mask, mask_shape
-from sb3_ext.wrappers import find_mask, masked_space
+from sb3_ext.util.errors import InputError
 
 _STEPS_COMPARED = 200
 

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 
-from sb3_ext.errors import InputError, as_count
+from sb3_ext.util.errors import InputError, as_count
 
 
 class ForfeitWatch:

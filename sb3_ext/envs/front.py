@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sb3_ext.arena_link import HasArena
+from sb3_ext.core.arena_link import HasArena
 from sb3_ext.envs.arena import Arena
 from sb3_ext.envs.pool import Pool
 from sb3_ext.envs.window import Window
-from sb3_ext.errors import check_choice
 from sb3_ext.games.game import Game
+from sb3_ext.util.errors import check_choice
 
 RENDER_MODES = ["human", "rgb_array"]
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_number
 from sb3_ext.games.seats import SeatTable
+from sb3_ext.util.errors import InputError, as_number
 
 SELF = "self"
 POOL = "pool"

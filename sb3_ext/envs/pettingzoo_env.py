@@ -10,8 +10,8 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from sb3_ext.envs.front import RENDER_MODES, Screen
 from sb3_ext.envs.rewards import RewardWeights
-from sb3_ext.errors import InputError
 from sb3_ext.games.game import Game
+from sb3_ext.util.errors import InputError
 
 _RENAMED = {"obs": "observation", "mask": "action_mask"}
 

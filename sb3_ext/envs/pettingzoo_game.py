@@ -8,10 +8,10 @@ import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import parallel_to_aec
 
-from sb3_ext.errors import InputError
+from sb3_ext.core.spaces import mask_shape
+from sb3_ext.core.wrappers import masked_space, with_lifted_mask
 from sb3_ext.games.game import Game, Tick
-from sb3_ext.spaces import mask_shape
-from sb3_ext.wrappers import masked_space, with_lifted_mask
+from sb3_ext.util.errors import InputError
 
 
 def _can_draw(env: Any) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sb3_ext.envs.opponents import Learner, Opponent
-from sb3_ext.errors import as_count, check_choice
+from sb3_ext.util.errors import as_count, check_choice
 
 _MEMORY = 0.9  # a snapshot's record fades over about ten games, because the learner changes
 _MOST_SNAPSHOTS = 1_000_000

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import check_keys
-from sb3_ext.schedules import parse_schedule, value_at
+from sb3_ext.core.schedules import parse_schedule, value_at
+from sb3_ext.util.errors import check_keys
 
 _MAX_WEIGHT = 1e15  # rewards are float32, and losses square them
 

@@ -6,8 +6,8 @@ from contextlib import closing
 import numpy as np
 
 from sb3_ext.envs.rewards import RewardWeights
-from sb3_ext.errors import InputError
 from sb3_ext.games.game import Game
+from sb3_ext.util.errors import InputError
 
 _TRIAL_TICKS = 500
 

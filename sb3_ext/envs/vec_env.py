@@ -8,9 +8,9 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
+from sb3_ext.core.preprocessing import Observation
 from sb3_ext.envs.arena import Arena
 from sb3_ext.envs.front import RENDER_MODES, ArenaFront
-from sb3_ext.preprocessing import Observation
 
 _PER_ROW_METHODS = ("action_masks", "bot_actions")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import InputError
+from sb3_ext.util.errors import InputError
 
 
 class Window:

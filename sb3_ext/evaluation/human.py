@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.envs.window import Window
-from sb3_ext.errors import InputError, as_number
 from sb3_ext.evaluation.matches import Contest, Venue
 from sb3_ext.evaluation.playback import MAX_FPS
+from sb3_ext.util.errors import InputError, as_number
 
 
 def play_human(contest: Contest, fps: float | None = None) -> dict[str, Any] | None:

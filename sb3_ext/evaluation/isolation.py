@@ -9,7 +9,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
-from sb3_ext.errors import InputError
+from sb3_ext.util.errors import InputError
 
 
 class CallFailed(Exception):

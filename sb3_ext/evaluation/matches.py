@@ -11,7 +11,6 @@ import torch as th
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.envs.arena import Arena
-from sb3_ext.errors import InputError, as_count, check_choice
 from sb3_ext.games.program import is_program
 from sb3_ext.registry import (
     TEST_SEEDS,
@@ -25,6 +24,7 @@ from sb3_ext.registry import (
     playback_settings,
 )
 from sb3_ext.storage.checkpoints import read_settings
+from sb3_ext.util.errors import InputError, as_count, check_choice
 
 MAX_EPISODES = 1_000_000
 MAX_SEED = 2**32 - 1

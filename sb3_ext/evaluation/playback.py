@@ -13,9 +13,9 @@ import torch as th
 from PIL import Image
 
 from sb3_ext.envs.window import Window
-from sb3_ext.errors import InputError, as_count, as_number, check_choice
 from sb3_ext.evaluation.matches import Contest, Venue
-from sb3_ext.files import atomic_write
+from sb3_ext.util.errors import InputError, as_count, as_number, check_choice
+from sb3_ext.util.files import atomic_write
 
 MAX_GIF_FRAMES = 10_000  # all are held in memory
 MAX_FPS = 1000

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from openskill.models import BradleyTerryFull
 
-from sb3_ext.errors import InputError
 from sb3_ext.evaluation.matches import Contest, Venue, evaluate
-from sb3_ext.files import atomic_write
 from sb3_ext.games.program import is_program
 from sb3_ext.storage.checkpoints import model_in
+from sb3_ext.util.errors import InputError
+from sb3_ext.util.files import atomic_write
 
 _ORDERS = 10
 

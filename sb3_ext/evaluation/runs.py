@@ -5,9 +5,9 @@ import itertools
 from pathlib import Path
 
 import sb3_ext
-from sb3_ext.errors import InputError
 from sb3_ext.registry import game_ids, game_of
 from sb3_ext.storage.checkpoints import model_in
+from sb3_ext.util.errors import InputError
 
 # Where training writes, and then the agents that come with a checkout.
 DEFAULT_FOLDERS = (Path("logs"), *Path(sb3_ext.__file__).parent.parent.glob("pretrained"))

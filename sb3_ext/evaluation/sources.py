@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from sb3_ext.errors import InputError
 from sb3_ext.evaluation.tracking import MODEL_FILE, MODEL_TYPE, is_forbidden
 from sb3_ext.storage.checkpoints import RESUME_FILE
+from sb3_ext.util.errors import InputError
 
 WANDB = "wandb://"
 

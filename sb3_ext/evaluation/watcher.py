@@ -15,14 +15,14 @@ from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
-from sb3_ext.database import open_database, transaction
-from sb3_ext.errors import InputError, import_users_module
 from sb3_ext.evaluation.isolation import CallFailed, Isolated
 from sb3_ext.evaluation.matches import Contest, evaluate_all
 from sb3_ext.evaluation.playback import play
 from sb3_ext.evaluation.sources import Source
 from sb3_ext.evaluation.tracking import Tracker, metrics_of
 from sb3_ext.storage.checkpoints import read_settings
+from sb3_ext.util.database import open_database, transaction
+from sb3_ext.util.errors import InputError, import_users_module
 
 FORMAT_VERSION, ATTEMPTS = 1, 3
 _SCHEMA = (

@@ -11,16 +11,16 @@ from stable_baselines3.common.type_aliases import TrainFreq
 from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.arena_link import arena_of
-from sb3_ext.errors import InputError
-from sb3_ext.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource
+from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource
+from sb3_ext.core.preprocessing import Observation
+from sb3_ext.core.sight import Lens, records_of
+from sb3_ext.core.wrappers import preprocessing_of
 from sb3_ext.networks.network import Network
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy, with_mask
-from sb3_ext.preprocessing import Observation
-from sb3_ext.sight import Lens, records_of
-from sb3_ext.wrappers import preprocessing_of
+from sb3_ext.util.errors import InputError
 
 _MAX_IDLE_TICKS = 100_000
 

@@ -15,8 +15,8 @@ from stable_baselines3.common.monitor import ResultsWriter
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from sb3_ext.errors import InputError
-from sb3_ext.wrappers import VecObsFrameStack
+from sb3_ext.core.wrappers import VecObsFrameStack
+from sb3_ext.util.errors import InputError
 
 # The constructor's arguments that each wrapper keeps under the same names.
 _WRAPPER_SETTINGS: dict[type, tuple[str, ...]] = {

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ext.errors import InputError
+from sb3_ext.core.packing import Packed
+from sb3_ext.core.preprocessing import Observation
 from sb3_ext.experience.ledger import NONE
 from sb3_ext.experience.replay_buffer import CompactReplayBuffer
-from sb3_ext.packing import Packed
-from sb3_ext.preprocessing import Observation
+from sb3_ext.util.errors import InputError
 
 # Kept with each observation. A move that was not searched, an opponent's, has no value: NaN.
 POLICY = "@policy"

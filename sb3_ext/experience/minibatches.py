@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch as th
 
-from sb3_ext.packing import STARTS, Packed
+from sb3_ext.core.packing import STARTS, Packed
 
 CHUNK = 256  # decisions in one pass that needs no gradient
 

@@ -8,13 +8,13 @@ import numpy as np
 import torch as th
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.core.layout import has_decision
+from sb3_ext.core.packing import STATE, Packed
+from sb3_ext.core.preprocessing import Observation
 from sb3_ext.experience.collector import Collector, Orders, Played
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, FinishedRollout
 from sb3_ext.experience.warm_start import WarmStart
-from sb3_ext.layout import has_decision
-from sb3_ext.packing import STATE, Packed
 from sb3_ext.policies.policies import MaskedPolicy
-from sb3_ext.preprocessing import Observation
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
+from sb3_ext.core.layout import has_decision, sample_legal
+from sb3_ext.core.preprocessing import Observation
+from sb3_ext.core.wrappers import moments_of
 from sb3_ext.experience.collector import Collector, Orders, Played, kept_part
 from sb3_ext.experience.replay_buffer import CompactReplayBuffer, through
-from sb3_ext.layout import has_decision, sample_legal
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.base import NetworkPolicy
-from sb3_ext.preprocessing import Observation
-from sb3_ext.wrappers import moments_of
 
 
 def epsilon_greedy(actor: Actor, observation: Observation, rate: float) -> np.ndarray:

@@ -11,12 +11,12 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_ext.capacity import check_memory
+from sb3_ext.core.layout import has_decision
+from sb3_ext.core.packing import Packed
+from sb3_ext.core.preprocessing import Observation
 from sb3_ext.experience.ledger import NONE, Ledger, Settled
-from sb3_ext.layout import has_decision
-from sb3_ext.packing import Packed
 from sb3_ext.policies.base import with_mask
-from sb3_ext.preprocessing import Observation
+from sb3_ext.util.capacity import check_memory
 
 _RECORD = np.dtype(
     [

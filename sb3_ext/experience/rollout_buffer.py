@@ -9,17 +9,17 @@ from gymnasium import spaces
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 from stable_baselines3.common.utils import get_device
 
-from sb3_ext.arena_link import UnitRewards
-from sb3_ext.capacity import check_memory
-from sb3_ext.errors import InputError
+from sb3_ext.core.arena_link import UnitRewards
+from sb3_ext.core.layout import has_decision
+from sb3_ext.core.packing import STATE, Packed
+from sb3_ext.core.spaces import action_layout
 from sb3_ext.experience.advantages import Trace, standardized
 from sb3_ext.experience.ledger import NONE, Ledger, Settled
 from sb3_ext.experience.minibatches import CHUNK, find_sequences, grouped_sequences, in_order, shuffled_batches
 from sb3_ext.experience.unit_returns import ActingCells, UnitReturns
-from sb3_ext.layout import has_decision
-from sb3_ext.packing import STATE, Packed
 from sb3_ext.policies.base import with_mask
-from sb3_ext.spaces import action_layout
+from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import InputError
 
 _BYTES_A_DECISION = 40  # beside its observation
 _RECORDED = ("action", "log_prob", "lag", "unit_value", "unit_advantage", "unit_return")

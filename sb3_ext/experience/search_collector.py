@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.core.layout import has_decision
+from sb3_ext.core.packing import Packed
+from sb3_ext.core.preprocessing import Observation
 from sb3_ext.experience.collector import Collector, Orders, Played, kept_part
 from sb3_ext.experience.histories import POLICY, VALUE, HistoryBuffer, Journal
-from sb3_ext.layout import has_decision
-from sb3_ext.packing import Packed
 from sb3_ext.policies.planning import PlanningPolicy
-from sb3_ext.preprocessing import Observation
 from sb3_ext.search.search import Search
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_ext.arena_link import UnitRewards
+from sb3_ext.core.arena_link import UnitRewards
 from sb3_ext.experience.advantages import Trace
 from sb3_ext.experience.ledger import Ledger, Settled
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count, check_keys, keywords_of
-from sb3_ext.schedules import Schedule, parse_schedule
+from sb3_ext.core.schedules import Schedule, parse_schedule
+from sb3_ext.util.errors import InputError, as_count, check_keys, keywords_of
 
 
 @dataclass(frozen=True)

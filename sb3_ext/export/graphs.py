@@ -9,14 +9,14 @@ from typing import Any
 
 import torch as th
 
-from sb3_ext import hexes
-from sb3_ext.errors import import_extra
+from sb3_ext.core import hexes
 from sb3_ext.export.portable import Portable
-from sb3_ext.files import atomic_write
-from sb3_ext.networks.battle_features import mask_in
+from sb3_ext.networks.hexbattle.battle_features import mask_in
 from sb3_ext.networks.window import WindowNetwork
 from sb3_ext.policies.quantile import QuantileNetwork
 from sb3_ext.registry import load_model
+from sb3_ext.util.errors import import_extra
+from sb3_ext.util.files import atomic_write
 
 _VCMI_GYM_VERSION = 3
 _OPSET = 17

@@ -9,8 +9,8 @@ import numpy as np
 import torch as th
 
 from sb3_ext.algorithms.mppo import MPPO
-from sb3_ext.errors import InputError, check_choice
 from sb3_ext.games.microrts.observation import N_PLANES, spaces_for
+from sb3_ext.util.errors import InputError, check_choice
 
 WEIGHT_SUFFIXES = (".pt", ".pth", ".npz")
 _LAYERS = {  # theirs: ours

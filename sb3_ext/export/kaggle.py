@@ -12,12 +12,12 @@ from pathlib import Path, PurePosixPath
 import torch as th
 
 import sb3_ext
-from sb3_ext.errors import InputError
-from sb3_ext.files import atomic_write
+from sb3_ext.core.sight import warn_left_out
 from sb3_ext.games.lux import LuxGame
 from sb3_ext.registry import load_agent
-from sb3_ext.sight import warn_left_out
 from sb3_ext.storage.checkpoints import read_settings
+from sb3_ext.util.errors import InputError
+from sb3_ext.util.files import atomic_write
 
 _PLAYER = "sb3_ext.games.lux.player"  # what kaggle_main.py imports
 _ROOT = Path(sb3_ext.__file__).parent.parent

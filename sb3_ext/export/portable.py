@@ -10,13 +10,13 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.distributions import without_nans
-from sb3_ext.errors import InputError
-from sb3_ext.packing import STATE, Packed
+from sb3_ext.core.distributions import without_nans
+from sb3_ext.core.packing import STATE, Packed
+from sb3_ext.core.sight import warn_left_out
+from sb3_ext.core.spaces import entries_of, mask_shape
 from sb3_ext.policies.planning import Planner
 from sb3_ext.policies.quantile import QuantileNetwork, best_legal
-from sb3_ext.sight import warn_left_out
-from sb3_ext.spaces import entries_of, mask_shape
+from sb3_ext.util.errors import InputError
 
 
 def _warn_of_other_inputs(model: MaskedAlgorithm) -> None:

@@ -9,10 +9,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.errors import InputError
+from sb3_ext.core.layout import ActionLayout, sample_legal
+from sb3_ext.core.spaces import action_layout
 from sb3_ext.games.seats import SeatTable, shared_seat_table
-from sb3_ext.layout import ActionLayout, sample_legal
-from sb3_ext.spaces import action_layout
+from sb3_ext.util.errors import InputError
 
 MAX_BOT_SECONDS = 1e6  # the most that any time limit of a bot may be set to
 

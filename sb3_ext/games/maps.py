@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from sb3_ext.errors import InputError, check_choice
+from sb3_ext.util.errors import InputError, check_choice
 
 
 def bundled_in(folder: Path, suffix: str) -> dict[str, Path]:

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from sb3_ext.errors import InputError
-from sb3_ext.processes import guard
+from sb3_ext.util.errors import InputError
+from sb3_ext.util.processes import guard
 
 MAX_ANSWER_BYTES = 2**22
 MAX_NESTING = 16

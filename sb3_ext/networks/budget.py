@@ -7,8 +7,8 @@ from typing import Any
 import torch as th
 from torch.overrides import TorchFunctionMode
 
-from sb3_ext.capacity import check_memory
-from sb3_ext.errors import InputError
+from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import InputError
 
 _BYTES_A_WEIGHT = 16  # with its gradient and Adam's two moments
 _MOST_TENSORS = 20_000

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import as_count, check_flag
+from sb3_ext.core.packing import Packed
 from sb3_ext.networks.network import BoardNetwork, Input, as_float, mlp
-from sb3_ext.packing import Packed
+from sb3_ext.util.errors import as_count, check_flag
 
 
 class ConvolutionalNetwork(BoardNetwork):

@@ -6,9 +6,9 @@ from itertools import pairwise
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import InputError, as_count, check_flag
+from sb3_ext.core.packing import Packed
 from sb3_ext.networks.network import BoardNetwork, Input, as_float, mlp
-from sb3_ext.packing import Packed
+from sb3_ext.util.errors import InputError, as_count, check_flag
 
 _ENCODER, _DECODER = (32, 64, 128, 256), (256, 128, 64, 32)
 _PATCH = 2 ** len(_ENCODER)  # the side of the square of tiles that becomes one embedding

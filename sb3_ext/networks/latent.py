@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import InputError, as_count, check_flag, check_keys
+from sb3_ext.core.packing import Packed
 from sb3_ext.networks.network import Input, Network, as_float, byte_scale
 from sb3_ext.networks.resnet import ResidualBlocks
-from sb3_ext.packing import Packed
+from sb3_ext.util.errors import InputError, as_count, check_flag, check_keys
 
 
 def _normalized(states: th.Tensor) -> th.Tensor:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import as_counts, check_keys
+from sb3_ext.core.packing import Packed
 from sb3_ext.networks.network import Input, Network, as_float, byte_scale, mlp
-from sb3_ext.packing import Packed
+from sb3_ext.util.errors import as_counts, check_keys
 
 
 class _Flatten(nn.Module):

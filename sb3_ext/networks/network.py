@@ -9,8 +9,8 @@ import numpy as np
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import InputError, check_keys
-from sb3_ext.packing import Packed
+from sb3_ext.core.packing import Packed
+from sb3_ext.util.errors import InputError, check_keys
 
 
 @dataclass(frozen=True)

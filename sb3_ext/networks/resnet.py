@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import as_count
 from sb3_ext.networks.convolutional import ConvolutionalNetwork, conv
 from sb3_ext.networks.network import Input
+from sb3_ext.util.errors import as_count
 
 
 class ResidualBlocks(nn.Module):

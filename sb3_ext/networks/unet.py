@@ -6,9 +6,9 @@ from itertools import pairwise
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import as_counts
 from sb3_ext.networks.convolutional import ConvolutionalNetwork, conv
 from sb3_ext.networks.network import Input
+from sb3_ext.util.errors import as_counts
 
 
 class UNet(ConvolutionalNetwork):

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import InputError, as_count, as_counts
+from sb3_ext.core.packing import Packed
 from sb3_ext.networks.network import BoardNetwork, Input, as_float, mlp
-from sb3_ext.packing import Packed
+from sb3_ext.util.errors import InputError, as_count, as_counts
 
 _SUM_SCALE = 0.1  # about ten cells act, so their sum stays near one cell's scale
 

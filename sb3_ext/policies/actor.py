@@ -6,9 +6,9 @@ import numpy as np
 import torch as th
 from torch import nn
 
-from sb3_ext.layout import ActionLayout
+from sb3_ext.core.layout import ActionLayout
+from sb3_ext.core.packing import STATE, Packed
 from sb3_ext.networks.network import Network
-from sb3_ext.packing import STATE, Packed
 
 
 class Actor(nn.Module):

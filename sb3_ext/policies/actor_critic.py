@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch as th
 from torch import nn
 
-from sb3_ext.distributions import MaskedDistribution
-from sb3_ext.layout import ActionLayout
+from sb3_ext.core.distributions import MaskedDistribution
+from sb3_ext.core.layout import ActionLayout
+from sb3_ext.core.packing import Packed
 from sb3_ext.networks.network import Network
-from sb3_ext.packing import Packed
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.memory import Memory
 

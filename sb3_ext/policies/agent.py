@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sb3_ext.core.preprocessing import Observation, Preprocessing
 from sb3_ext.policies.actor import Actor
-from sb3_ext.preprocessing import Observation, Preprocessing
 
 if TYPE_CHECKING:
-    from sb3_ext.sight import Lens
+    from sb3_ext.core.sight import Lens
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, maybe_transpose
 
-from sb3_ext.errors import InputError, check_choice, check_keys, keywords_of
-from sb3_ext.mask_sources import ENTRY, METHOD, NOWHERE
+from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE
+from sb3_ext.core.packing import Packed
+from sb3_ext.core.preprocessing import Observation
+from sb3_ext.core.spaces import as_flags, as_mask, check_observation_space, entries_of, has_mask, mask_shape
 from sb3_ext.networks.network import Input, Network
-from sb3_ext.packing import Packed
 from sb3_ext.policies.actor import Actor
-from sb3_ext.preprocessing import Observation
-from sb3_ext.spaces import as_flags, as_mask, check_observation_space, entries_of, has_mask, mask_shape
+from sb3_ext.util.errors import InputError, check_choice, check_keys, keywords_of
 
 _ACTIVATIONS = ("ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Tanh")
 _OPTIMIZERS = ("Adam", "AdamW", "RMSprop", "SGD")

@@ -3,8 +3,8 @@
 import torch as th
 from torch import nn
 
+from sb3_ext.core.packing import STARTS, STATE, Packed
 from sb3_ext.networks.network import mlp
-from sb3_ext.packing import STARTS, STATE, Packed
 
 
 class Memory(nn.Module):

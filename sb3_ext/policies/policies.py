@@ -9,21 +9,21 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 
-from sb3_ext.distributions import MaskedDistribution
-from sb3_ext.errors import InputError, as_count, check_flag
-from sb3_ext.networks.attention import AttentionNetwork
+from sb3_ext.core.distributions import MaskedDistribution
+from sb3_ext.core.packing import Packed
+from sb3_ext.core.spaces import action_layout, mask_shape
 from sb3_ext.networks.budget import WeightBudget
-from sb3_ext.networks.flat_cnn import FlatCnn
 from sb3_ext.networks.gridnet import GridNet, LinearActorNet, LinearCriticNet
-from sb3_ext.networks.influence import InfluenceNetwork
+from sb3_ext.networks.hexbattle.attention import AttentionNetwork
+from sb3_ext.networks.hexbattle.flat_cnn import FlatCnn
+from sb3_ext.networks.hexbattle.influence import InfluenceNetwork
 from sb3_ext.networks.mlp import MlpNetwork, Towers
 from sb3_ext.networks.resnet import ResNet
 from sb3_ext.networks.unet import UNet
 from sb3_ext.networks.window import WindowNetwork
-from sb3_ext.packing import Packed
 from sb3_ext.policies.actor_critic import ActorCritic, Critic, Heads
 from sb3_ext.policies.base import NetworkPolicy, with_mask
-from sb3_ext.spaces import action_layout, mask_shape
+from sb3_ext.util.errors import InputError, as_count, check_flag
 
 
 class MaskedPolicy(NetworkPolicy, MaskableActorCriticPolicy):

@@ -8,16 +8,16 @@ from gymnasium import spaces
 from sb3_contrib.qrdqn.policies import QRDQNPolicy
 from stable_baselines3.common.type_aliases import Schedule
 
-from sb3_ext.distributions import without_nans
-from sb3_ext.errors import as_count
-from sb3_ext.layout import ActionLayout
+from sb3_ext.core.distributions import without_nans
+from sb3_ext.core.layout import ActionLayout
+from sb3_ext.core.packing import Packed
+from sb3_ext.core.spaces import action_layout
 from sb3_ext.networks.budget import WeightBudget
 from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.network import Network
-from sb3_ext.packing import Packed
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.base import NetworkPolicy
-from sb3_ext.spaces import action_layout
+from sb3_ext.util.errors import as_count
 
 _MOST_QUANTILES = 10_000
 

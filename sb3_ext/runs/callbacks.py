@@ -11,11 +11,11 @@ import torch as th
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.logger import KVWriter
 
-from sb3_ext.arena_link import arena_of
-from sb3_ext.errors import InputError
+from sb3_ext.core.arena_link import arena_of
 from sb3_ext.evaluation.matches import Contest
 from sb3_ext.evaluation.playback import film
 from sb3_ext.evaluation.tracking import Tracker
+from sb3_ext.util.errors import InputError
 
 
 @contextmanager

@@ -12,16 +12,16 @@ import gymnasium as gym
 from stable_baselines3.common import env_util
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecNormalize
 
-from sb3_ext import sight
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.capacity import check_memory
-from sb3_ext.errors import InputError, blaming, warn, without_traceback
+from sb3_ext.core import sight
+from sb3_ext.core.spaces import action_layout, has_mask
+from sb3_ext.core.wrappers import with_stacked_frames, wrapped_with_mask
 from sb3_ext.registry import check_env_settings, make_vec_env
 from sb3_ext.runs.normalization import normalize_by_plane
 from sb3_ext.runs.resolved import Call, Recipe
-from sb3_ext.signals import STOP_SIGNALS
-from sb3_ext.spaces import action_layout, has_mask
-from sb3_ext.wrappers import with_stacked_frames, wrapped_with_mask
+from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import InputError, blaming, warn, without_traceback
+from sb3_ext.util.signals import STOP_SIGNALS
 
 _BYTES_A_PROCESS = 100 * 2**20  # at least, since each imports torch
 

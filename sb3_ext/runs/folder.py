@@ -10,15 +10,15 @@ from pathlib import Path
 
 import filelock
 
-from sb3_ext.errors import InputError, blaming, warn
 from sb3_ext.evaluation.runs import run_numbers
-from sb3_ext.files import atomic_write, remove_drafts
 from sb3_ext.runs import untrusted
 from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.recipes import EVALUATION_FLAGS, overridden
 from sb3_ext.runs.saved_yaml import as_saved, read_saved
 from sb3_ext.storage.checkpoints import RESUME_FILE
 from sb3_ext.storage.trust import is_trusted
+from sb3_ext.util.errors import InputError, blaming, warn
+from sb3_ext.util.files import atomic_write, remove_drafts
 
 FLAGS_FILE = "args.yml"
 RECIPE_FILE = "config.yml"

@@ -4,10 +4,10 @@ import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_ext.errors import InputError
-from sb3_ext.preprocessing import Preprocessing
+from sb3_ext.core.preprocessing import Preprocessing
+from sb3_ext.core.wrappers import moments_of
 from sb3_ext.storage.checkpoints import read_settings
-from sb3_ext.wrappers import moments_of
+from sb3_ext.util.errors import InputError
 
 
 class PlaneMeanStd(RunningMeanStd):

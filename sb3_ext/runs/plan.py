@@ -10,10 +10,10 @@ import torch as th
 from stable_baselines3.common.utils import get_device
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.errors import InputError, as_count, check_choice, import_users_module, warn
 from sb3_ext.evaluation.tracking import Tracking
 from sb3_ext.registry import ALGORITHMS
 from sb3_ext.runs.recipes import EVALUATION_FLAGS, checked, default_recipes, read_recipe
+from sb3_ext.util.errors import InputError, as_count, check_choice, import_users_module, warn
 
 
 def algorithm_class(algo: str) -> type[MaskedAlgorithm]:

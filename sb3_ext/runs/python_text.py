@@ -22,8 +22,8 @@ import torch as th
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import ConstantSchedule
 
-from sb3_ext.errors import InputError, blaming
-from sb3_ext.yaml_text import MOST_LEVELS, MOST_VALUES, parse_setting, shortened
+from sb3_ext.util.errors import InputError, blaming
+from sb3_ext.util.yaml_text import MOST_LEVELS, MOST_VALUES, parse_setting, shortened
 
 # Those of the names in the zoo's own scope that a recipe can have a use for.
 _RECIPE_SCOPE: dict[str, Any] = {

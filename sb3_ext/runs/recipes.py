@@ -10,7 +10,10 @@ import gymnasium as gym
 from stable_baselines3.common.vec_env import VecNormalize
 
 import sb3_ext
-from sb3_ext.errors import (
+from sb3_ext.core.search_space import with_values
+from sb3_ext.registry import default_settings, game_ids, make_game
+from sb3_ext.runs import python_text
+from sb3_ext.util.errors import (
     InputError,
     as_count,
     as_mapping,
@@ -22,10 +25,7 @@ from sb3_ext.errors import (
     keywords_of,
     warn,
 )
-from sb3_ext.registry import default_settings, game_ids, make_game
-from sb3_ext.runs import python_text
-from sb3_ext.search_space import with_values
-from sb3_ext.yaml_text import read_yaml
+from sb3_ext.util.yaml_text import read_yaml
 
 MOST_ENVS = 65_536
 MOST_THREADS = 1024

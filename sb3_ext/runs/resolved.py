@@ -7,11 +7,11 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from sb3_ext.errors import InputError, as_mapping, blaming, warn
+from sb3_ext.core.schedules import parse_schedule, value_at
 from sb3_ext.registry import game_ids, playback_settings
 from sb3_ext.runs import python_text
 from sb3_ext.runs.recipes import EVALUATION_FLAGS, RUN_KEYS, comes_from, warn_of_quoted_flags
-from sb3_ext.schedules import parse_schedule, value_at
+from sb3_ext.util.errors import InputError, as_mapping, blaming, warn
 
 Call = tuple[Any, dict[str, Any]]  # a class, and the keywords to build it with
 MAY_BE_PYTHON = ("policy_kwargs", "replay_buffer_class", "replay_buffer_kwargs", "monitor_kwargs")

@@ -11,14 +11,14 @@ from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.arena_link import arena_of
+from sb3_ext.core.arena_link import arena_of
 from sb3_ext.envs.pool import Snapshot
-from sb3_ext.errors import warn
-from sb3_ext.files import atomic_write
-from sb3_ext.signals import StopRequest
 from sb3_ext.storage import format_1
 from sb3_ext.storage import state as stored_state
 from sb3_ext.storage.checkpoints import RESUME_FILE
+from sb3_ext.util.errors import warn
+from sb3_ext.util.files import atomic_write
+from sb3_ext.util.signals import StopRequest
 
 _PLANNER_STATE = ("search", "discount")  # what a snapshot of MuZero keeps besides its weights
 _SECONDS_BETWEEN_SAVES = 60

@@ -13,9 +13,7 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
-from sb3_ext.errors import InputError, blaming, warn
 from sb3_ext.evaluation.tracking import Tracker
-from sb3_ext.files import atomic_write
 from sb3_ext.registry import VALIDATION_SEEDS
 from sb3_ext.runs.callbacks import CallFunction, EvaluationCallback, GifCallback, TrackingCallback, random_streams_kept
 from sb3_ext.runs.envs import close_envs, make_envs
@@ -25,8 +23,10 @@ from sb3_ext.runs.plan import Plan, algorithm_class, check_device
 from sb3_ext.runs.resolved import Recipe
 from sb3_ext.runs.resuming import ResumeCallback, read_state, restore, write_resume_file
 from sb3_ext.runs.transfer import BUILT_IN, load_trained_agent
-from sb3_ext.signals import StopRequest
 from sb3_ext.storage.checkpoints import RESUME_FILE, read_settings
+from sb3_ext.util.errors import InputError, blaming, warn
+from sb3_ext.util.files import atomic_write
+from sb3_ext.util.signals import StopRequest
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from typing import Any
 import cloudpickle
 import yaml
 
-from sb3_ext.errors import InputError, blaming
 from sb3_ext.storage.trust import is_trusted, require_trust
-from sb3_ext.yaml_text import MOST_LEVELS, MOST_VALUES, BoundedComposer
+from sb3_ext.util.errors import InputError, blaming
+from sb3_ext.util.yaml_text import MOST_LEVELS, MOST_VALUES, BoundedComposer
 
 _PYTHON = "tag:yaml.org,2002:python/"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from sb3_ext.envs.opponents import SELF, parse_opponents
-from sb3_ext.errors import as_mapping
 from sb3_ext.runs.resolved import MAY_BE_PYTHON
 from sb3_ext.storage.trust import is_trusted, require_trust
+from sb3_ext.util.errors import as_mapping
 
 
 def check_modules(source: Path, gym_packages: Iterable[str]) -> None:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch as th
 
-from sb3_ext.capacity import check_memory
-from sb3_ext.errors import as_count, as_number, check_choice, check_keys, keywords_of
 from sb3_ext.search import tree
+from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import as_count, as_number, check_choice, check_keys, keywords_of
 
 MAX_SIMULATIONS = 10_000
 

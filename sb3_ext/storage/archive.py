@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from sb3_ext.capacity import check_memory
-from sb3_ext.errors import InputError, check_format
+from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import InputError, check_format
 
 FORMAT_VERSION = 2
 MANIFEST = "sb3_ext.json"

@@ -11,13 +11,13 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.save_util import save_to_zip_file
 
-from sb3_ext.errors import InputError, as_count
-from sb3_ext.files import atomic_write
+from sb3_ext.core.spaces import action_layout
 from sb3_ext.policies.base import entries_of
-from sb3_ext.spaces import action_layout
 from sb3_ext.storage import entries, format_1
 from sb3_ext.storage.archive import FORMAT_VERSION, MANIFEST, Archive, Source, open_checkpoint
 from sb3_ext.storage.trust import is_trusted, require_trust
+from sb3_ext.util.errors import InputError, as_count
+from sb3_ext.util.files import atomic_write
 
 RESUME_FILE = "resume.zip"
 _ATTRIBUTES = "data"  # SB3's name for the member

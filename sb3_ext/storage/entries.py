@@ -16,12 +16,12 @@ import numpy as np
 import torch as th
 from stable_baselines3.common.save_util import json_to_data
 
-from sb3_ext.errors import InputError
 from sb3_ext.storage.archive import Archive
 from sb3_ext.storage.encoding import TYPE, Decoder, Encoder, import_paths_in
 from sb3_ext.storage.forms import NotData
 from sb3_ext.storage.names import named
 from sb3_ext.storage.trust import require_trust
+from sb3_ext.util.errors import InputError
 
 _PICKLED = ":serialized:"
 _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, RuntimeError, TypeError)

@@ -12,8 +12,8 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_ext.capacity import check_memory
-from sb3_ext.spaces import MultiDiscreteArray
+from sb3_ext.core.spaces import MultiDiscreteArray
+from sb3_ext.util.capacity import check_memory
 
 Fields = dict[str, Any]
 

@@ -21,12 +21,12 @@ _OPTIMIZERS = (
 #: alone, and may build them with any values, so list nothing that imports, runs or writes what it is given.
 REGISTRY = {
     # Settings
-    "PiecewiseLinear": "sb3_ext.schedules:PiecewiseLinear",
-    "Preprocessing": "sb3_ext.preprocessing:Preprocessing",
+    "PiecewiseLinear": "sb3_ext.core.schedules:PiecewiseLinear",
+    "Preprocessing": "sb3_ext.core.preprocessing:Preprocessing",
     "Search": "sb3_ext.search.search:Search",
     "UnitCredit": "sb3_ext.algorithms.unit_credit:UnitCredit",
     "WarmStart": "sb3_ext.experience.warm_start:WarmStart",
-    "WrapperRecord": "sb3_ext.sight:WrapperRecord",
+    "WrapperRecord": "sb3_ext.core.sight:WrapperRecord",
     # Policies
     "AttentionPolicy": "sb3_ext.policies.policies:AttentionPolicy",
     "FlatCnnPolicy": "sb3_ext.policies.policies:FlatCnnPolicy",
@@ -41,16 +41,16 @@ REGISTRY = {
     "UNetPolicy": "sb3_ext.policies.policies:UNetPolicy",
     "WindowPolicy": "sb3_ext.policies.policies:WindowPolicy",
     # The networks that MQRDQN and MuZero name in their policy_kwargs
-    "AttentionNetwork": "sb3_ext.networks.attention:AttentionNetwork",
-    "FlatCnn": "sb3_ext.networks.flat_cnn:FlatCnn",
-    "InfluenceNetwork": "sb3_ext.networks.influence:InfluenceNetwork",
+    "AttentionNetwork": "sb3_ext.networks.hexbattle.attention:AttentionNetwork",
+    "FlatCnn": "sb3_ext.networks.hexbattle.flat_cnn:FlatCnn",
+    "InfluenceNetwork": "sb3_ext.networks.hexbattle.influence:InfluenceNetwork",
     "MlpNetwork": "sb3_ext.networks.mlp:MlpNetwork",
     "ResidualTower": "sb3_ext.networks.latent:ResidualTower",
     # Buffers and statistics
     "CompactReplayBuffer": "sb3_ext.experience.replay_buffer:CompactReplayBuffer",
     "CompactRolloutBuffer": "sb3_ext.experience.rollout_buffer:CompactRolloutBuffer",
     "HistoryBuffer": "sb3_ext.experience.histories:HistoryBuffer",
-    "Packed": "sb3_ext.packing:Packed",
+    "Packed": "sb3_ext.core.packing:Packed",
     "PlaneMeanStd": "sb3_ext.runs.normalization:PlaneMeanStd",
     # Other libraries'
     "sb3.ConstantSchedule": "stable_baselines3.common.utils:ConstantSchedule",

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sb3_ext.errors import InputError, check_flag
+from sb3_ext.util.errors import InputError, check_flag
 
 # In the environment, so that it reaches threads and child processes too.
 _SWITCH = "SB3_EXT_UNTRUSTED"

@@ -12,14 +12,14 @@ import torch as th
 from ray import tune
 from stable_baselines3.common.logger import configure
 
-from sb3_ext.errors import import_users_module
 from sb3_ext.evaluation.tracking import Tracker, Tracking
 from sb3_ext.runs.callbacks import AtSteps
 from sb3_ext.runs.run import Run
-from sb3_ext.signals import TERMINATED
 from sb3_ext.storage.checkpoints import RESUME_FILE
 from sb3_ext.storage.trust import distrusting
 from sb3_ext.tuning.population import Population, Record
+from sb3_ext.util.errors import import_users_module
+from sb3_ext.util.signals import TERMINATED
 
 
 def _train_and_score(population: Population, generation: int, run: Run) -> dict[str, float]:

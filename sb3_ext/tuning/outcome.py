@@ -6,11 +6,11 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from sb3_ext.errors import InputError
 from sb3_ext.runs.folder import RunFolder
 from sb3_ext.runs.run import Run
 from sb3_ext.storage.checkpoints import RESUME_FILE
 from sb3_ext.tuning.population import Population, Record
+from sb3_ext.util.errors import InputError
 
 
 def best_lineage(history: list[list[Record]]) -> list[Record]:

@@ -18,14 +18,14 @@ from ray.tune.schedulers.pb2 import PB2
 from ray.tune.search import BasicVariantGenerator
 from scipy.stats import qmc
 
-from sb3_ext.errors import InputError
 from sb3_ext.evaluation.tracking import Tracker, Tracking, is_forbidden
-from sb3_ext.signals import TERMINATED, handling
 from sb3_ext.storage.checkpoints import model_in
 from sb3_ext.storage.trust import is_trusted
 from sb3_ext.tuning.member import Member
 from sb3_ext.tuning.outcome import write_outcome
 from sb3_ext.tuning.population import Population
+from sb3_ext.util.errors import InputError
+from sb3_ext.util.signals import TERMINATED, handling
 
 _RETRIES = 3  # of a member whose process or node has died
 

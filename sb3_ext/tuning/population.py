@@ -11,16 +11,25 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from sb3_ext.errors import InputError, as_count, as_number, blaming, check_choice, check_format, check_keys, keywords_of
-from sb3_ext.files import atomic_write
+from sb3_ext.core.search_space import Dimension, parse_space, with_values
 from sb3_ext.registry import observation_settings
 from sb3_ext.runs import untrusted
 from sb3_ext.runs.experiment import Experiment
 from sb3_ext.runs.folder import lock, make_first_free
 from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.saved_yaml import as_saved, read_saved
-from sb3_ext.search_space import Dimension, parse_space, with_values
-from sb3_ext.yaml_text import read_yaml
+from sb3_ext.util.errors import (
+    InputError,
+    as_count,
+    as_number,
+    blaming,
+    check_choice,
+    check_format,
+    check_keys,
+    keywords_of,
+)
+from sb3_ext.util.files import atomic_write
+from sb3_ext.util.yaml_text import read_yaml
 from sb3_ext.zoo import register_zoo_envs
 
 FORMAT_VERSION = 1

@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-from sb3_ext.errors import InputError
+from sb3_ext.util.errors import InputError
 
 _has_begun = False
 

@@ -8,13 +8,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from sb3_ext.errors import InputError, as_count, import_users_module, without_traceback
 from sb3_ext.evaluation.tracking import is_forbidden
 from sb3_ext.registry import ALGORITHMS
 from sb3_ext.runs.folder import flags_among
 from sb3_ext.runs.plan import check_device, find_env
 from sb3_ext.runs.python_text import parse_flag_setting
 from sb3_ext.runs.recipes import MOST_ENVS, MOST_THREADS
+from sb3_ext.util.errors import InputError, as_count, import_users_module, without_traceback
 
 _TRACK_FLAGS = ("--track", "--trac")  # argparse takes the abbreviation too
 _SHORT_FLAGS = {"-i": "--trained-agent", "-tags": "--wandb-tags", "-tb": "--tensorboard-log", "-P": "--progress"}

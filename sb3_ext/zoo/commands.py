@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sb3_ext.errors import without_traceback
+from sb3_ext.util.errors import without_traceback
 from sb3_ext.zoo import register, register_zoo_envs
 
 

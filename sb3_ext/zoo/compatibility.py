@@ -3,7 +3,7 @@
 import importlib
 from operator import attrgetter
 
-from sb3_ext.errors import InputError, keywords_of
+from sb3_ext.util.errors import InputError, keywords_of
 
 _TESTED_VERSION = "2.9.2"
 _MAKE_VEC_ENV = ("n_envs", "seed", "monitor_dir", "wrapper_class", "env_kwargs")

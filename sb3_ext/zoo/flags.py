@@ -9,11 +9,11 @@ from typing import Any
 import rl_zoo3
 from rl_zoo3.exp_manager import ExperimentManager
 
-from sb3_ext.errors import InputError, as_count, as_mapping, blaming, warn
 from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.recipes import EVALUATION_FLAGS, default_recipes, overridden, read_recipe, tuned
 from sb3_ext.runs.resolved import Evaluation
 from sb3_ext.runs.transfer import fitted_to_agent
+from sb3_ext.util.errors import InputError, as_count, as_mapping, blaming, warn
 from sb3_ext.zoo.command_line import CommandLine
 
 _OF_A_STUDY = ["n_trials", "max_total_trials", "n_jobs", "sampler", "pruner", "n_startup_trials", "n_evaluations"]

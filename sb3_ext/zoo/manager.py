@@ -8,8 +8,8 @@ from typing import Any
 from rl_zoo3.exp_manager import ExperimentManager
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from sb3_ext.errors import without_traceback
 from sb3_ext.runs.run import Run
+from sb3_ext.util.errors import without_traceback
 from sb3_ext.zoo.flags import plan_of
 
 

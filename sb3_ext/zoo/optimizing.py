@@ -10,13 +10,13 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from rl_zoo3.exp_manager import ExperimentManager
 
-from sb3_ext.errors import InputError, as_count, blaming, without_traceback
+from sb3_ext.core.search_space import Dimension, parse_space
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.runs.experiment import MOST_SCORES, Experiment, Scores
 from sb3_ext.runs.recipes import MOST_THREADS
 from sb3_ext.runs.run import Run
-from sb3_ext.search_space import Dimension, parse_space
-from sb3_ext.signals import StopRequest
+from sb3_ext.util.errors import InputError, as_count, blaming, without_traceback
+from sb3_ext.util.signals import StopRequest
 from sb3_ext.zoo.flags import plan_of
 from sb3_ext.zoo.search_spaces import SEARCH_SPACES
 

@@ -13,17 +13,17 @@ from typing import Any
 
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
 
-from sb3_ext.arena_link import arena_of
-from sb3_ext.errors import InputError, as_mapping, blaming, without_traceback
+from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.spaces import has_mask
+from sb3_ext.core.wrappers import with_stacked_frames, wrapped_with_mask
 from sb3_ext.evaluation.runs import DEFAULT_FOLDERS, run_numbers
 from sb3_ext.registry import ALGORITHMS, load_agent, playback_settings
 from sb3_ext.runs.envs import close_envs, subprocess_envs
 from sb3_ext.runs.folder import FLAGS_FILE, NORMALIZER_FILE, RECIPE_FILE
 from sb3_ext.runs.resolved import check_wrappers
 from sb3_ext.runs.saved_yaml import read_saved
-from sb3_ext.spaces import has_mask
 from sb3_ext.storage.checkpoints import read_settings
-from sb3_ext.wrappers import with_stacked_frames, wrapped_with_mask
+from sb3_ext.util.errors import InputError, as_mapping, blaming, without_traceback
 from sb3_ext.zoo.envs import game_id_of
 
 _ZOO_DEFAULT_FOLDER = "rl-trained-agents"

@@ -5,8 +5,8 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from sb3_ext import CompactRolloutBuffer
-from sb3_ext.arena_link import UnitRewards
-from sb3_ext.packing import Packed
+from sb3_ext.core.arena_link import UnitRewards
+from sb3_ext.core.packing import Packed
 
 SPACES = spaces.Box(-9, 9, (1,)), spaces.Discrete(2)
 

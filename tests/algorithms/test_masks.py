@@ -10,8 +10,8 @@ from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecExtractDictObs, VecNormalize
 
 from sb3_ext import MPPO, MQRDQN, InputError, MaskInObservation, MlpPolicy, MultiDiscreteArray, MuZero
-from sb3_ext.spaces import as_mask
-from sb3_ext.wrappers import wrapped_with_mask
+from sb3_ext.core.spaces import as_mask
+from sb3_ext.core.wrappers import wrapped_with_mask
 from tests.algorithms.test_family import QUICK
 from tests.tiny_games import Match
 

@@ -5,7 +5,7 @@ from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from sb3_ext import MPPO, MPPOLSTM, make_vec_env
-from sb3_ext.packing import STARTS, STATE
+from sb3_ext.core.packing import STARTS, STATE
 from tests.tiny_games import Recall
 
 

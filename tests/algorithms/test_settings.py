@@ -8,7 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 
 from sb3_ext import MPPG, MPPO, MPPOLSTM, MQRDQN, InputError, MuZero, make_vec_env
-from sb3_ext.wrappers import with_stacked_frames
+from sb3_ext.core.wrappers import with_stacked_frames
 from tests.algorithms.test_family import QUICK, weights
 from tests.tiny_games import Match
 

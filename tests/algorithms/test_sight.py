@@ -11,12 +11,12 @@ from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 
 from sb3_ext import MPPO, InputError, MaskInObservation, MuZero, make_vec_env
+from sb3_ext.core.sight import WrapperRecord, records_of, wrap
+from sb3_ext.core.wrappers import VecObsFrameStack, wrapped_with_mask
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.export.graphs import export_torchscript
 from sb3_ext.registry import load_agent
-from sb3_ext.sight import WrapperRecord, records_of, wrap
 from sb3_ext.storage.trust import distrusting
-from sb3_ext.wrappers import VecObsFrameStack, wrapped_with_mask
 from tests.tiny_games import Match, Nim
 
 QUICK = {"n_steps": 16, "batch_size": 128, "n_epochs": 4, "learning_rate": 5e-3, "seed": 0}

@@ -8,7 +8,7 @@ import torch as th
 from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 
 from sb3_ext import MPPG, MPPODNA, MaskInObservation, make_vec_env
-from sb3_ext.packing import TARGET, Packed
+from sb3_ext.core.packing import TARGET, Packed
 from tests.tiny_games import Match
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sb3_ext import MPPO, InputError, make_vec_env
-from sb3_ext.arena_link import UnitRewards
+from sb3_ext.core.arena_link import UnitRewards
 from sb3_ext.experience.unit_returns import ActingCells, UnitReturns
 
 

@@ -11,10 +11,10 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecExtractDictObs, VecNormalize
 
 import sb3_ext
+from sb3_ext.core.wrappers import VecObsFrameStack
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.experience import workers as rollout_workers
 from sb3_ext.experience.env_copies import moments_between
-from sb3_ext.wrappers import VecObsFrameStack
 
 
 @pytest.fixture(autouse=True)

@@ -7,11 +7,11 @@ from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext import MPPO, InputError, make_vec_env
-from sb3_ext.arena_link import arena_of
+from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.wrappers import VecObsFrameStack, preprocessing_of
 from sb3_ext.envs.opponents import parse_opponents, plan_tables
 from sb3_ext.envs.pool import Pool
 from sb3_ext.games.seats import SeatTable
-from sb3_ext.wrappers import VecObsFrameStack, preprocessing_of
 
 
 class Taker:

@@ -4,11 +4,11 @@ import torch as th
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext import MPPG, MPPO, MPPODNA, MPPOLSTM, MQRDQN, make_vec_env
+from sb3_ext.core.layout import has_decision, sample_legal
+from sb3_ext.core.packing import STATE
+from sb3_ext.core.wrappers import VecObsFrameStack
 from sb3_ext.export.graphs import export_onnx, export_torchscript
-from sb3_ext.layout import has_decision, sample_legal
-from sb3_ext.packing import STATE
 from sb3_ext.runs.normalization import normalize_by_plane
-from sb3_ext.wrappers import VecObsFrameStack
 from tests.conftest import ROOT
 from tests.policies.test_policies import NARROW
 

@@ -7,7 +7,7 @@ import torch as th
 from gymnasium.utils.env_checker import check_env
 
 from sb3_ext import MaskedDistribution, make_vec_env
-from sb3_ext.layout import has_decision
+from sb3_ext.core.layout import has_decision
 from sb3_ext.registry import game_ids
 
 GAMES = [env_id for env_id in game_ids() if env_id != "HangingNim-v0"]

@@ -61,7 +61,7 @@ def test_legal_actions_and_consistent_log_probabilities_on_any_board(policy_clas
 
 def test_the_window_network_is_a_convolution():
     network, observation = build(WindowPolicy, (7, 5)).actor_critic.network, random_observation((7, 5))
-    from sb3_ext.packing import Packed
+    from sb3_ext.core.packing import Packed
 
     cells, _ = network(network.pack(Packed.from_observation(observation)))
     board = th.tensor(observation["obs"]).permute(0, 3, 1, 2) / 9

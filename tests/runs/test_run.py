@@ -9,7 +9,7 @@ import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext import MPPO, InputError
-from sb3_ext.arena_link import arena_of
+from sb3_ext.core.arena_link import arena_of
 from sb3_ext.registry import ALGORITHMS
 from sb3_ext.runs.callbacks import random_streams_kept
 from sb3_ext.runs.folder import RunFolder
@@ -110,7 +110,7 @@ def test_saving_waits_for_a_reader_of_the_old_file(tmp_path, monkeypatch):
 
 def test_a_reader_that_never_lets_go_does_not_end_the_run(tmp_path, monkeypatch):
     refusing_to_replace(monkeypatch, 10**9)
-    monkeypatch.setattr("sb3_ext.files._SECONDS_FOR_READERS", 0)
+    monkeypatch.setattr("sb3_ext.util.files._SECONDS_FOR_READERS", 0)
     with pytest.warns(UserWarning, match="resume.zip was not brought up to date"):
         trained(plan_for(), tmp_path)
     assert MPPO.load(tmp_path / "Nim-v0.zip").num_timesteps >= 128

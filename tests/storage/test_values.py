@@ -17,8 +17,8 @@ from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 
 import sb3_ext
 from sb3_ext import InputError, MultiDiscreteArray
-from sb3_ext.preprocessing import Preprocessing
-from sb3_ext.schedules import parse_schedule
+from sb3_ext.core.preprocessing import Preprocessing
+from sb3_ext.core.schedules import parse_schedule
 from sb3_ext.storage.encoding import Decoder, Encoder
 from sb3_ext.storage.names import REGISTRY, name_of
 from sb3_ext.storage.state import add_state, read_state

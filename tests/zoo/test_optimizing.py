@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from sb3_ext import MPPO
+from sb3_ext.core.search_space import parse_space
 from sb3_ext.registry import ALGORITHMS
 from sb3_ext.runs.experiment import Experiment, fixed_opponents
 from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.run import Run
-from sb3_ext.search_space import parse_space
 from sb3_ext.zoo.commands import run_training
 from sb3_ext.zoo.search_spaces import SEARCH_SPACES
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch as th
 
 from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
+from sb3_ext.core.packing import Packed
 from sb3_ext.experience.histories import Unrolled
-from sb3_ext.packing import Packed
 from sb3_ext.policies.planning import Planner, PlanningPolicy, Support
 
 _LOWEST_ERROR = 1e-3  # so that every position keeps a priority

@@ -17,9 +17,8 @@ from sb3_ext.algorithms.muzero.learner import MuZeroLearner
 from sb3_ext.algorithms.muzero.remote import RemoteBuffer, reanalysed
 from sb3_ext.algorithms.off_policy import MaskedOffPolicyAlgorithm
 from sb3_ext.algorithms.settings import MOST_STEPS_AHEAD, count, number, schedule
-from sb3_ext.arena_link import arena_of
-from sb3_ext.capacity import check_memory
-from sb3_ext.errors import InputError, as_mapping, check_flag, keywords_of
+from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.spaces import entries_of
 from sb3_ext.experience.histories import HistoryBuffer, Journal
 from sb3_ext.experience.search_collector import SearchCollector, SearchOrders
 from sb3_ext.experience.workers import MakeCollector, Report, RolloutWorkers
@@ -28,7 +27,8 @@ from sb3_ext.networks.resnet import ResNet
 from sb3_ext.policies.planning import PlanningPolicy
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.search.search import Search
-from sb3_ext.spaces import entries_of
+from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import InputError, as_mapping, check_flag, keywords_of
 
 _MOST_REANALYSING = 1000
 

@@ -10,9 +10,9 @@ import cloudpickle
 import numpy as np
 import torch as th
 
+from sb3_ext.core.packing import Packed
 from sb3_ext.distributed.workers import Workers
 from sb3_ext.experience.histories import HistoryBuffer
-from sb3_ext.packing import Packed
 from sb3_ext.policies.planning import Planner
 
 _MOST_ROOTS = 1024  # of one search, whose states would otherwise leave the cache

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import import_extra
 from sb3_ext.games.battle.observation import LIMITS
+from sb3_ext.util.errors import import_extra
 
 _HIT_REWARD = 0.2
 

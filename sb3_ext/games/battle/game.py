@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.errors import InputError, as_count, as_number
+from sb3_ext.core.spaces import mask_space
 from sb3_ext.games.battle import drawing, maps, observation
 from sb3_ext.games.battle.actions import MIRRORED, N_ACTIONS, N_MOVES, STAY, STEPS
 from sb3_ext.games.battle.bots import team_actions
 from sb3_ext.games.battle.engine import Engine
 from sb3_ext.games.battle.observation import ALLY_HEALTH, LIMITS, N_GLOBALS, RADIUS, VIEW
 from sb3_ext.games.game import Game, Tick
-from sb3_ext.spaces import mask_space
+from sb3_ext.util.errors import InputError, as_count, as_number
 
 MAX_TEAM_SIZE = 500
 _LAST_TURNS = 3  # in which a blow counts towards a kill

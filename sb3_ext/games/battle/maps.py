@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count
 from sb3_ext.games.maps import bundled_in, find_map
+from sb3_ext.util.errors import InputError, as_count
 
 BUNDLED = bundled_in(Path(__file__).with_name("maps"), ".txt")
 MIN_SIZE, MAX_SIZE = 5, 200  # with the outer wall

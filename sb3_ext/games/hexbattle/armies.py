@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count
+from sb3_ext.core.hexes import ARMY_SLOTS
 from sb3_ext.games.hexbattle.state import CREATURES, NAMES
-from sb3_ext.hexes import ARMY_SLOTS
+from sb3_ext.util.errors import InputError, as_count
 
 MAX_COUNT, MAX_ARMIES = 1023, 100_000
 _VALUES = CREATURES["value"].astype(np.int64)

@@ -2,9 +2,9 @@
 
 from numba import njit
 
+from sb3_ext.core.hexes import NEIGHBOURS
 from sb3_ext.games.hexbattle.movement import gap, occupy
 from sb3_ext.games.hexbattle.state import FREE, Battle, Stack, draw, health_of
-from sb3_ext.hexes import NEIGHBOURS
 
 FULL_RANGE = 10
 _WHOLE = 100 * 1000 * 2  # bonuses are in hundredths, reductions in thousandths and penalties in halves

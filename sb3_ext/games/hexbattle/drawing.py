@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw
 
+from sb3_ext.core.hexes import MOVE, REARS, SHOOT, STRUCK, X, Y
 from sb3_ext.games.drawing import INK, SIDE_COLOURS, background, draw_scores, draw_title, font
 from sb3_ext.games.hexbattle.state import BLOCKED, NAMES, Battle, legal_by_hex
-from sb3_ext.hexes import MOVE, REARS, SHOOT, STRUCK, X, Y
 
 _WIDTH = 36.5
 RADIUS = _WIDTH / np.sqrt(3)

@@ -7,13 +7,13 @@ from types import MappingProxyType
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.errors import as_count, as_number, check_flag
+from sb3_ext.core.hexes import N_ACTIONS, N_VALUES
+from sb3_ext.core.spaces import mask_space
 from sb3_ext.games.game import Game, Tick
 from sb3_ext.games.hexbattle import batch, drawing, observation, opening, pointer
 from sb3_ext.games.hexbattle.maps import load_map
 from sb3_ext.games.hexbattle.state import BATTLE, CREATURES, NOBODY
-from sb3_ext.hexes import N_ACTIONS, N_VALUES
-from sb3_ext.spaces import mask_space
+from sb3_ext.util.errors import as_count, as_number, check_flag
 
 _ILLEGAL_REWARD = -100
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count, check_choice, check_format
-from sb3_ext.files import atomic_write
+from sb3_ext.core.hexes import ARMY_SLOTS
 from sb3_ext.games.hexbattle.armies import MAX_ARMIES, MAX_COUNT
 from sb3_ext.games.hexbattle.state import NAMES
 from sb3_ext.games.maps import bundled_in, find_map
-from sb3_ext.hexes import ARMY_SLOTS
+from sb3_ext.util.errors import InputError, as_count, check_choice, check_format
+from sb3_ext.util.files import atomic_write
 
 FORMAT_VERSION = 1
 BUNDLED = bundled_in(Path(__file__).with_name("maps"), ".json")

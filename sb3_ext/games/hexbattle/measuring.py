@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_ext.database import open_database, transaction
-from sb3_ext.errors import InputError, as_count
 from sb3_ext.games.hexbattle.batch import BOT_NAMES, play_out
 from sb3_ext.games.hexbattle.state import BATTLE, CREATURES
+from sb3_ext.util.database import open_database, transaction
+from sb3_ext.util.errors import InputError, as_count
 
 FORMAT_VERSION = 1
 BATCH = 1000

@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit
 
+from sb3_ext.core.hexes import DISTANCES, MOVE, N_HEXES, NEIGHBOURS, REARS, STRUCK
 from sb3_ext.games.hexbattle.state import FAR, FREE, NOBODY, Battle, Stack
-from sb3_ext.hexes import DISTANCES, MOVE, N_HEXES, NEIGHBOURS, REARS, STRUCK
 
 _UNSEEN = FAR - 1
 

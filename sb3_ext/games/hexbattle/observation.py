@@ -1,12 +1,10 @@
-"""vcmi-gym's observation, version 3. `sb3_ext/hexes.py` has its layout. It is the same for both sides."""
+"""vcmi-gym's observation, version 3. `sb3_ext/core/hexes.py` has its layout. It is the same for both sides."""
 
 import numpy as np
 from numba import njit
 
-from sb3_ext import hexes
-from sb3_ext.games.hexbattle.rules import queue_places
-from sb3_ext.games.hexbattle.state import FAR, FREE, N_STACKS, Battle, Stack
-from sb3_ext.hexes import (
+from sb3_ext.core import hexes
+from sb3_ext.core.hexes import (
     ARMY_SLOTS,
     FIRST_HEX_VALUE,
     FIRST_ON_HEX,
@@ -26,6 +24,8 @@ from sb3_ext.hexes import (
     X,
     Y,
 )
+from sb3_ext.games.hexbattle.rules import queue_places
+from sb3_ext.games.hexbattle.state import FAR, FREE, N_STACKS, Battle, Stack
 
 _LIMITS = np.array(list(hexes.PAIR_LIMITS.values()), np.float64)
 

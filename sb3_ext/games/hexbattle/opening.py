@@ -3,10 +3,10 @@
 import numpy as np
 from numba import njit
 
+from sb3_ext.core.hexes import ARMY_SLOTS, COLUMNS, N_HEXES, NEIGHBOURS, OFF_FIELD, ROWS, X
 from sb3_ext.games.hexbattle.movement import occupy, spread_steps
 from sb3_ext.games.hexbattle.rules import pass_turn
 from sb3_ext.games.hexbattle.state import BLOCKED, FAR, FREE, Battle, draw
-from sb3_ext.hexes import ARMY_SLOTS, COLUMNS, N_HEXES, NEIGHBOURS, OFF_FIELD, ROWS, X
 
 _ROWS_BY_SIZE = ((5,), (2, 8), (2, 5, 8), (0, 4, 6, 10), (0, 2, 5, 8, 10), (0, 2, 4, 6, 8, 10), (0, 2, 4, 5, 6, 8, 10))
 _START_ROWS = np.array([rows + (0,) * (ARMY_SLOTS - len(rows)) for rows in _ROWS_BY_SIZE])

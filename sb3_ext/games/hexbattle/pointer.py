@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from sb3_ext.core.hexes import FIRST_ON_HEX, MOVE, N_KINDS, NEIGHBOURS, SHOOT, STRIKE_DIRECTIONS, STRUCK, WAIT
 from sb3_ext.games.hexbattle.drawing import CENTRES, RADIUS
 from sb3_ext.games.hexbattle.state import Battle, legal_by_hex
-from sb3_ext.hexes import FIRST_ON_HEX, MOVE, N_KINDS, NEIGHBOURS, SHOOT, STRIKE_DIRECTIONS, STRUCK, WAIT
 
 CONTROLS = (
     "Click a green hex to move there, or an orange stack to attack it: in melee, from the side of it that you click. "

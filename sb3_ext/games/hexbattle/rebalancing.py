@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sb3_ext.files import atomic_write
 from sb3_ext.games.hexbattle.armies import build_army, values_of
 from sb3_ext.games.hexbattle.measuring import Results
+from sb3_ext.util.files import atomic_write
 
 _MOST_CHANGE, _TOLERANCE = 0.2, 500
 

@@ -3,10 +3,10 @@
 import numpy as np
 from numba import njit
 
+from sb3_ext.core.hexes import FIRST_ON_HEX, MOVE, N_HEXES, N_KINDS, SHOOT, STRIKE_DIRECTIONS, STRUCK, WAIT
 from sb3_ext.games.hexbattle.combat import fight, shoot
 from sb3_ext.games.hexbattle.movement import can_shoot, occupy, rear_of, spread_steps, target_of
 from sb3_ext.games.hexbattle.state import FREE, N_STACKS, NOBODY, Battle
-from sb3_ext.hexes import FIRST_ON_HEX, MOVE, N_HEXES, N_KINDS, SHOOT, STRIKE_DIRECTIONS, STRUCK, WAIT
 
 
 @njit(cache=True)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba import njit
 
-from sb3_ext.hexes import ARMY_SLOTS, FIRST_ON_HEX, N_ACTIONS, N_HEXES, N_KINDS
+from sb3_ext.core.hexes import ARMY_SLOTS, FIRST_ON_HEX, N_ACTIONS, N_HEXES, N_KINDS
 
 Battle: TypeAlias = Any
 Stack: TypeAlias = Any

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.errors import InputError, as_count, as_number, check_flag
+from sb3_ext.core.spaces import MultiDiscreteArray, mask_space
 from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick, Units
 from sb3_ext.games.lux import observation, official_actions
 from sb3_ext.games.lux.accounts import REWARD_NAMES, is_out_of_range, play_turns
@@ -22,7 +22,7 @@ from sb3_ext.games.lux.replay import Replay
 from sb3_ext.games.lux.rules import factories_of, has_failed, is_over, lichen_of, score
 from sb3_ext.games.lux.state import DEED, new_matches
 from sb3_ext.games.program import is_program
-from sb3_ext.spaces import MultiDiscreteArray, mask_space
+from sb3_ext.util.errors import InputError, as_count, as_number, check_flag
 
 _TILES_PER_FACTORY = 100  # fewer, and the last factories may find no site
 

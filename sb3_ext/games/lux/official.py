@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count
 from sb3_ext.games.lux.early_game import first_turn, put_factory, start_match
 from sb3_ext.games.lux.lichen import decay_lichen
 from sb3_ext.games.lux.state import (
@@ -23,6 +22,7 @@ from sb3_ext.games.lux.state import (
     Match,
     new_matches,
 )
+from sb3_ext.util.errors import InputError, as_count
 
 Dictionary = dict[str, Any]
 

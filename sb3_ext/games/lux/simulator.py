@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from sb3_ext.errors import InputError, check_keys
 from sb3_ext.games.lux import official
 from sb3_ext.games.lux.drawing import draw
 from sb3_ext.games.lux.early_game import first_turn
@@ -15,6 +14,7 @@ from sb3_ext.games.lux.official import PLAYERS
 from sb3_ext.games.lux.official_actions import play_early_turn, read_orders
 from sb3_ext.games.lux.rules import is_over, play_turn, score
 from sb3_ext.games.lux.state import MATCH
+from sb3_ext.util.errors import InputError, check_keys
 
 
 @njit(cache=True)

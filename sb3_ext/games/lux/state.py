@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sb3_ext.errors import as_count, as_number
+from sb3_ext.util.errors import as_count, as_number
 
 # Numpy records of the dtypes below.
 Match: TypeAlias = Any

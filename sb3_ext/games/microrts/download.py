@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
-from sb3_ext.errors import InputError
+from sb3_ext.util.errors import InputError
 
 SETTING = "SB3_EXT_MICRORTS"
 ARCHIVE_URL = (

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count, as_number, check_flag
 from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick
 from sb3_ext.games.microrts.actions import MOVE, NOOP, NVEC, TURNED_OPTIONS, turn_actions
 from sb3_ext.games.microrts.bots import BOT_CLASSES
@@ -18,6 +17,7 @@ from sb3_ext.games.microrts.maps import load_map
 from sb3_ext.games.microrts.match import ORDER_REWARDS, Match
 from sb3_ext.games.microrts.observation import N_PLANES, spaces_for, with_fog
 from sb3_ext.games.microrts.watchdog import Failure, run_watched
+from sb3_ext.util.errors import InputError, as_count, as_number, check_flag
 
 
 class MicroRTSGame(Game):

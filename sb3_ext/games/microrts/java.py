@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import InputError, import_extra
 from sb3_ext.games.microrts.download import JARS, engine_folder
+from sb3_ext.util.errors import InputError, import_extra
 
 _OPTIONS = (
     "-Djava.awt.headless=true",

@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count, check_choice
 from sb3_ext.games.maps import bundled_in, find_map
 from sb3_ext.games.microrts import java
 from sb3_ext.games.microrts.actions import UNIT_TYPES
+from sb3_ext.util.errors import InputError, as_count, check_choice
 
 MAX_SIDE = 256
 _MAX_BYTES = 2**24

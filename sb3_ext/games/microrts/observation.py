@@ -3,8 +3,8 @@
 import numpy as np
 from gymnasium import spaces
 
+from sb3_ext.core.spaces import MultiDiscreteArray, mask_space
 from sb3_ext.games.microrts.actions import DEPENDS_ON, NVEC
-from sb3_ext.spaces import MultiDiscreteArray, mask_space
 
 # Where each one-hot group of planes starts. Each begins with its "none".
 HIT_POINTS, CARGO, OWNER, TYPE, ACTIVITY, N_PLANES = 0, 5, 10, 13, 21, 27

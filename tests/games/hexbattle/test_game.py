@@ -5,12 +5,12 @@ import pytest
 import torch as th
 
 from sb3_ext import MPPO, InputError, make_vec_env
+from sb3_ext.core.hexes import MOVE, WAIT
 from sb3_ext.envs.window import Window
 from sb3_ext.evaluation.human import play_human
 from sb3_ext.evaluation.matches import Contest
 from sb3_ext.games.hexbattle import HexBattleGame, drawing, pointer
-from sb3_ext.hexes import MOVE, WAIT
-from sb3_ext.networks.battle_features import mask_in, records_of
+from sb3_ext.networks.hexbattle.battle_features import mask_in, records_of
 from tests.games.hexbattle.test_rules import at, battle_of, on
 
 

@@ -3,11 +3,12 @@ import pytest
 import torch as th
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_ext import MPPO, MQRDQN, InputError, hexes, make_vec_env
+from sb3_ext import MPPO, MQRDQN, InputError, make_vec_env
+from sb3_ext.core import hexes
+from sb3_ext.core.hexes import MOVE, SHOOT, WAIT
 from sb3_ext.games.hexbattle.combat import expected_exchange
 from sb3_ext.games.hexbattle.state import CREATURES, NAMES
-from sb3_ext.hexes import MOVE, SHOOT, WAIT
-from sb3_ext.networks.battle_features import BattleFeatures
+from sb3_ext.networks.hexbattle.battle_features import BattleFeatures
 from tests.games.hexbattle.test_game import game_at
 from tests.games.hexbattle.test_rules import at
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from sb3_ext import hexes
+from sb3_ext.core import hexes
+from sb3_ext.core.hexes import MOVE, NEIGHBOURS, REARS, SHOOT, WAIT
 from sb3_ext.games.hexbattle import HexBattleGame, batch, combat, maps, opening, rules
 from sb3_ext.games.hexbattle.state import BATTLE, BLOCKED, CREATURES, FREE, NAMES, legal_by_hex
-from sb3_ext.hexes import MOVE, NEIGHBOURS, REARS, SHOOT, WAIT
 
 RED, BLUE = 0, 7
 

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from sb3_ext import MPPO, InputError, make_vec_env
+from sb3_ext.core.layout import has_decision, sample_legal
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.games.microrts import MicroRTSGame, details, java
 from sb3_ext.games.microrts.bots import BOT_CLASSES, Bot
 from sb3_ext.games.microrts.match import ORDER_REWARDS
 from sb3_ext.games.microrts.observation import ACTIVITY, OWNER
-from sb3_ext.layout import has_decision, sample_legal
 from tests.conftest import ROOT
 
 SMALL = "MicroRTS8x8-v0"

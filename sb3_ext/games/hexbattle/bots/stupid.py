@@ -3,11 +3,11 @@
 import numpy as np
 from numba import njit
 
+from sb3_ext.core.hexes import MOVE, N_HEXES, SHOOT
 from sb3_ext.games.hexbattle.combat import expected_exchange
 from sb3_ext.games.hexbattle.movement import can_shoot, gap, spread_steps, target_of, touches_enemy
 from sb3_ext.games.hexbattle.rules import action_on
 from sb3_ext.games.hexbattle.state import FAR, N_STACKS, NOBODY, Battle, draw
-from sb3_ext.hexes import MOVE, N_HEXES, SHOOT
 
 
 @njit(cache=True)

@@ -7,12 +7,12 @@ holds its ground while its own shooters outgun the enemy's.
 import numpy as np
 from numba import njit
 
+from sb3_ext.core.hexes import MOVE, N_HEXES, NEIGHBOURS, SHOOT, WAIT
 from sb3_ext.games.hexbattle.bots.stupid import jitter, steps_to_contact
 from sb3_ext.games.hexbattle.combat import FULL_RANGE, expected_exchange
 from sb3_ext.games.hexbattle.movement import can_shoot, gap, rear_of, spread_steps, target_of
 from sb3_ext.games.hexbattle.rules import action_on
 from sb3_ext.games.hexbattle.state import FAR, N_STACKS, NOBODY, Battle, Stack
-from sb3_ext.hexes import MOVE, N_HEXES, NEIGHBOURS, SHOOT, WAIT
 
 _BLOCK_CREDIT = 0.5  # of a shot's worth
 _REPLY_WEIGHT = 0.25  # an enemy may choose another target, and this stack is in its reach wherever it strikes

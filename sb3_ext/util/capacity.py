@@ -2,7 +2,7 @@
 
 import psutil
 
-from sb3_ext.errors import InputError
+from sb3_ext.util.errors import InputError
 
 _TOTAL = psutil.virtual_memory().total
 

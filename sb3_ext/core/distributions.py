@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import torch as th
 from torch.distributions import Categorical
 
-from sb3_ext.errors import InputError
-from sb3_ext.layout import ActionLayout, acting_cells
+from sb3_ext.core.layout import ActionLayout, acting_cells
+from sb3_ext.util.errors import InputError
 
 # Finite, so that a component with no legal option gives no NaN; exp() of it is exactly zero.
 _FLOOR = -1e30
@@ -227,7 +227,7 @@ class DenseDistribution(MaskedDistribution):
     """The same, with logits for every cell and with actions [B, *space.shape]. Only acting cells are computed."""
 
     def __init__(self, space: Any, logits: th.Tensor, mask: th.Tensor) -> None:
-        from sb3_ext.spaces import action_layout, as_mask  # exported agents run without gymnasium
+        from sb3_ext.core.spaces import action_layout, as_mask  # exported agents run without gymnasium
 
         layout, legal = action_layout(space), as_mask(mask.cpu(), space)
         self._shape = (len(legal), *space.shape)

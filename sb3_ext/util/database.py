@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sb3_ext.errors import InputError, check_format
+from sb3_ext.util.errors import InputError, check_format
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 import torch as th
 from torch import nn
 
-from sb3_ext import hexes
-from sb3_ext.hexes import FIRST_ON_HEX, MOVE, N_ACTIONS, N_HEXES, N_KINDS, WAIT
-from sb3_ext.networks.attention import AttentionNetwork, HexHead
-from sb3_ext.networks.battle_features import ACTIVE, ALIVE, N_STACKS, SPEED, ends_of
-from sb3_ext.packing import Packed, Tensors
+from sb3_ext.core import hexes
+from sb3_ext.core.hexes import FIRST_ON_HEX, MOVE, N_ACTIONS, N_HEXES, N_KINDS, WAIT
+from sb3_ext.core.packing import Packed, Tensors
+from sb3_ext.networks.hexbattle.attention import AttentionNetwork, HexHead
+from sb3_ext.networks.hexbattle.battle_features import ACTIVE, ALIVE, N_STACKS, SPEED, ends_of
 
 _N_MAPS = 4
 _FADES_OVER = 16  # hexes

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from sb3_ext.errors import InputError, warn
+from sb3_ext.util.errors import InputError, warn
 
 MOST_VALUES = 100_000
 MOST_LEVELS = 32

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.errors import InputError, as_count
-from sb3_ext.layout import ActionLayout, sample_legal
+from sb3_ext.core.layout import ActionLayout, sample_legal
+from sb3_ext.util.errors import InputError, as_count
 
 
 class MultiDiscreteArray(spaces.MultiDiscrete):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_count, as_number, check_choice
-from sb3_ext.schedules import with_peak
+from sb3_ext.core.schedules import with_peak
+from sb3_ext.util.errors import InputError, as_count, as_number, check_choice
 
 _STRIDE = 0.15  # of a range, for one perturbation
 _RESAMPLING = 0.25

@@ -15,10 +15,10 @@ from gymnasium import spaces, wrappers
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.monitor import Monitor
 
-from sb3_ext.errors import keywords_of
-from sb3_ext.preprocessing import Observation, Preprocessing
-from sb3_ext.spaces import as_mask
-from sb3_ext.wrappers import MASK_WRAPPERS, carried_layers, layers_of
+from sb3_ext.core.preprocessing import Observation, Preprocessing
+from sb3_ext.core.spaces import as_mask
+from sb3_ext.core.wrappers import MASK_WRAPPERS, carried_layers, layers_of
+from sb3_ext.util.errors import keywords_of
 
 # These change neither what an agent sees nor what its actions mean.
 _HARMLESS = (

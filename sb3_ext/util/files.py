@@ -51,7 +51,7 @@ def remove_drafts(folder: Path) -> None:
 def provide_numba_cache() -> None:
     """Numba caches beside the package or else at home, and fails where both are read-only, as in many containers."""
     home = os.path.expanduser("~")  # noqa: PTH111  (`Path.home` raises for a user who has none)
-    places = (Path(__file__).parent, os.environ.get("XDG_CACHE_HOME") or home)
+    places = (Path(__file__).parents[1], os.environ.get("XDG_CACHE_HOME") or home)
     if "NUMBA_CACHE_DIR" not in os.environ and not any(os.access(place, os.W_OK) for place in places):
         os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp()
         atexit.register(shutil.rmtree, folder, ignore_errors=True)

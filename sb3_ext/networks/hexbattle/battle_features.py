@@ -9,9 +9,9 @@ from collections.abc import Mapping
 import torch as th
 from torch import nn
 
-from sb3_ext import hexes
-from sb3_ext.errors import InputError
+from sb3_ext.core import hexes
 from sb3_ext.networks.network import Input
+from sb3_ext.util.errors import InputError
 
 N_STACKS, STACK_FEATURES, HEX_FEATURES = 2 * hexes.ARMY_SLOTS, 33, 18
 ALIVE, OWN, ACTIVE, SPEED = 0, 1, 2, 18  # among a stack's features; its speed is in tens

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch as th
 
-from sb3_ext.layout import acting_cells
+from sb3_ext.core.layout import acting_cells
 
 Tensors = dict[str, th.Tensor]
 # What algorithms add to `per_row`, under names that no observation has.

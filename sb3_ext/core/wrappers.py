@@ -18,11 +18,11 @@ from stable_baselines3.common.vec_env import (
     unwrap_vec_normalize,
 )
 
-from sb3_ext.arena_link import arena_of
-from sb3_ext.capacity import check_memory
-from sb3_ext.errors import InputError, as_count
-from sb3_ext.preprocessing import Observation, Preprocessing, stack_frames
-from sb3_ext.spaces import action_layout, as_mask, check_observation_space, entries_of, has_mask, mask_space
+from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.preprocessing import Observation, Preprocessing, stack_frames
+from sb3_ext.core.spaces import action_layout, as_mask, check_observation_space, entries_of, has_mask, mask_space
+from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import InputError, as_count
 
 MASK_KEYS = ("mask", "action_mask")
 MOST_FRAMES = 1024

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.layout import has_decision
+from sb3_ext.core.layout import has_decision
 
 Observation = dict[str, np.ndarray]
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import as_count
-from sb3_ext.hexes import HEX_VALUES, N_HEXES, N_RECORDS, STACK_VALUES
-from sb3_ext.networks.battle_features import check_is_battle, records_of
+from sb3_ext.core.hexes import HEX_VALUES, N_HEXES, N_RECORDS, STACK_VALUES
+from sb3_ext.core.packing import Packed
+from sb3_ext.networks.hexbattle.battle_features import check_is_battle, records_of
 from sb3_ext.networks.network import Input, Network, mlp
-from sb3_ext.packing import Packed
+from sb3_ext.util.errors import as_count
 
 
 class FlatCnn(Network):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
-from sb3_ext.errors import InputError
-from sb3_ext.spaces import as_mask, entries_of, has_mask, is_one_mask
-from sb3_ext.wrappers import hider_of_mask, layers_of, moments_of
+from sb3_ext.core.spaces import as_mask, entries_of, has_mask, is_one_mask
+from sb3_ext.core.wrappers import hider_of_mask, layers_of, moments_of
+from sb3_ext.util.errors import InputError
 
 # A model's checkpoint keeps these words.
 OBSERVATION = "observation"  # its "mask"

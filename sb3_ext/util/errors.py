@@ -15,7 +15,7 @@ from typing import Any
 
 _MOST_LISTED = 50
 _UNHARMED = "The checkpoints saved so far are unharmed."
-_LIBRARIES = ("<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parent))
+_LIBRARIES = ("<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
 _warned: dict[Any, Any] = {}
 
 

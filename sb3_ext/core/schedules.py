@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.errors import InputError, as_number, check_choice, check_keys, keywords_of
+from sb3_ext.util.errors import InputError, as_number, check_choice, check_keys, keywords_of
 
 Schedule = Callable[[float], float]  # as in SB3, of the progress remaining: 1 at the start, 0 at the end
 

@@ -6,9 +6,9 @@ from typing import ClassVar
 import torch as th
 from torch import nn
 
-from sb3_ext.errors import InputError, as_count, check_flag
-from sb3_ext.hexes import FIRST_ON_HEX, N_ACTIONS, N_HEXES, STRUCK
-from sb3_ext.networks.battle_features import (
+from sb3_ext.core.hexes import FIRST_ON_HEX, N_ACTIONS, N_HEXES, STRUCK
+from sb3_ext.core.packing import Packed, Tensors
+from sb3_ext.networks.hexbattle.battle_features import (
     ACTIVE,
     ALIVE,
     HEX_FEATURES,
@@ -19,7 +19,7 @@ from sb3_ext.networks.battle_features import (
     check_is_battle,
 )
 from sb3_ext.networks.network import Input, Network, mlp
-from sb3_ext.packing import Packed, Tensors
+from sb3_ext.util.errors import InputError, as_count, check_flag
 
 _HEAD_WIDTH = 16  # of attention
 

@@ -1,0 +1,1 @@
+"""Errors, input checks, files, processes, YAML and SQLite. Nothing here knows about learning."""
