@@ -80,7 +80,7 @@ __all__ = [
 ]
 
 _LAZY = {
-    **{path.partition(":")[2]: f"algorithms.{name}" for name, path in ALGORITHMS.items()},
+    **{path.partition(":")[2]: path.partition(":")[0].removeprefix("sb3_ext.") for path in ALGORITHMS.values()},
     "MaskInObservation": "core.wrappers",
     "CompactRolloutBuffer": "experience.rollout_buffer",
     "MaskedDistribution": "core.distributions",

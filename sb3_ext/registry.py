@@ -21,15 +21,12 @@ if TYPE_CHECKING:
     from sb3_ext.policies.agent import Agent
 
 ALGORITHMS = {
-    name: f"sb3_ext.algorithms.{name}:{class_name}"
-    for name, class_name in {
-        "mppo": "MPPO",
-        "mppg": "MPPG",
-        "mppo_dna": "MPPODNA",
-        "mppo_lstm": "MPPOLSTM",
-        "mqrdqn": "MQRDQN",
-        "muzero": "MuZero",
-    }.items()
+    "mppo": "sb3_ext.algorithms.mppo:MPPO",
+    "mppg": "sb3_ext.algorithms.mppg:MPPG",
+    "mppo_dna": "sb3_ext.algorithms.mppo_dna:MPPODNA",
+    "mppo_lstm": "sb3_ext.algorithms.mppo_lstm:MPPOLSTM",
+    "mqrdqn": "sb3_ext.algorithms.mqrdqn:MQRDQN",
+    "muzero": "sb3_ext.algorithms.muzero:MuZero",
 }
 # Added to a seed, these give games that no training run has: SB3's seeds lie below 2**32.
 VALIDATION_SEEDS, TEST_SEEDS = 2**32, 2**33
@@ -208,6 +205,11 @@ def playback_settings(env_kwargs: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in env_kwargs.items() if name != "stagger"}
 
 
+def algorithm_class(algo: str) -> "type[MaskedAlgorithm]":
+    check_choice("algorithm", algo, ALGORITHMS)
+    return pkgutil.resolve_name(ALGORITHMS[algo])
+
+
 def load_model(path: str, **kwargs: Any) -> "MaskedAlgorithm":
     """A checkpoint of any of our algorithms."""
     import torch as th
@@ -218,7 +220,7 @@ def load_model(path: str, **kwargs: Any) -> "MaskedAlgorithm":
     check_choice("algorithm in the checkpoint", algo, ALGORITHMS)
     # Building a model draws weights and reseeds. Neither may disturb a run that only wants an opponent.
     with th.random.fork_rng(devices=[]):
-        return pkgutil.resolve_name(ALGORITHMS[algo]).load(path, **{"seed": None, **kwargs})
+        return algorithm_class(algo).load(path, **{"seed": None, **kwargs})
 
 
 def load_agent(path: str, game: "Game", deterministic: bool = False, simulations: int | None = None) -> "Agent":

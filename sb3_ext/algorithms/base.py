@@ -32,7 +32,7 @@ from sb3_ext.experience.workers import MakeCollector, Report, RolloutWorkers
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.policies.policies import POLICIES, MaskedPolicy
-from sb3_ext.util.errors import InputError, check_choice, keywords_of
+from sb3_ext.util.errors import InputError, check_choice, keywords_of, warn
 
 # Methods that models had in release 0.1.0, and that collectors and learners have now.
 _FORMER_HOOKS = {
@@ -58,6 +58,11 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
     checks: ClassVar = {"learning_rate": schedule(), "gamma": schedule(1), "discount_per": one_of("tick", "decision")}
     #: The settings that may be schedules.
     schedules: ClassVar[tuple[str, ...]] = ("learning_rate", "gamma")
+    #: What `-optimize` searches, unless a recipe has its own. Networks and opponents are left alone.
+    search_space: ClassVar[dict[str, Any]] = {
+        "learning_rate": {"log": [1e-4, 5e-3]},
+        "gamma": [0.9, 0.95, 0.98, 0.99, 0.995, 0.999],
+    }
     policy: NetworkPolicy
     gamma: Any
     max_grad_norm: float | None
@@ -157,7 +162,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         preprocessing = preprocessing_of(env)
         found = "; ".join(differences(self.preprocessing, self.env_wrappers, env, preprocessing))
         if found and self.num_timesteps:
-            warnings.warn(f"This env differs from the one that the model was trained on: {found}.", stacklevel=1)
+            warn(f"This env differs from the one that the model was trained on: {found}.")
         self.preprocessing = preprocessing
         self.env_wrappers = records_of(env)
         self.bind(env, self._current_progress_remaining)

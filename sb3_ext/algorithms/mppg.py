@@ -71,6 +71,12 @@ class MPPG(TwoNetworkPPO):
         "aux_batch_size": optional(count()),
         "clone_coef": number(),
     }
+    search_space: ClassVar = {
+        **TwoNetworkPPO.search_space,
+        "n_policy_iterations": [4, 8, 16, 32],
+        "n_aux_epochs": {"int": [1, 6]},
+        "clone_coef": {"log": [0.25, 4]},
+    }
 
     def __init__(
         self,

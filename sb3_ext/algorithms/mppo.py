@@ -23,6 +23,15 @@ from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.util.errors import InputError, as_mapping, check_flag
 
 _USERS_OF = {"separate_critic": "mppg and mppo_dna", "lstm_hidden_size": "mppo_lstm"}
+POLICY_SEARCH_SPACE = {
+    **MaskedAlgorithm.search_space,
+    "n_steps": [16, 32, 64, 128],
+    "batch_size": [64, 128, 256, 512],
+    "n_epochs": {"int": [1, 4]},
+    "gae_lambda": [0.6, 0.8, 0.9, 0.95, 0.98],
+    "clip_range": [0.1, 0.2, 0.3, 0.4],
+    "ent_coef": {"log": [1e-4, 0.1]},
+}
 
 
 class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
@@ -63,6 +72,7 @@ class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         "max_staleness": count(0),
     }
     schedules: ClassVar = (*MaskedAlgorithm.schedules, "clip_range", "ent_coef", "gae_lambda")
+    search_space: ClassVar = {**POLICY_SEARCH_SPACE, "vf_coef": {"log": [0.1, 2]}}
     #: The `policy_kwargs` that the algorithm needs, with their defaults.
     policy_parts: ClassVar[Mapping[str, Any]] = {}
     policy: MaskedPolicy

@@ -61,6 +61,12 @@ class MPPODNA(TwoNetworkPPO):
         "distill_coef": number(),
     }
     schedules: ClassVar = (*TwoNetworkPPO.schedules, "value_gae_lambda")
+    search_space: ClassVar = {
+        **TwoNetworkPPO.search_space,
+        "value_gae_lambda": TwoNetworkPPO.search_space["gae_lambda"],
+        "n_distill_epochs": {"int": [1, 3]},
+        "distill_coef": {"log": [0.25, 4]},
+    }
 
     def __init__(
         self,

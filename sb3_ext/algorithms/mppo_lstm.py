@@ -29,6 +29,7 @@ class MPPOLSTM(MPPO):
         **POLICIES,
         **dict.fromkeys(("MlpLstmPolicy", "MultiInputLstmPolicy"), MlpPolicy),  # sb3-contrib's names
     }
+    search_space: ClassVar = {**MPPO.search_space, "sequence_length": [4, 8, 16, 32]}
 
     def __init__(
         self, policy: str | type[MaskedPolicy], env: GymEnv | str, *args: Any, sequence_length: int = 32, **kwargs: Any

@@ -76,6 +76,14 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
         **dict.fromkeys(("tau", *_EXPLORATION), number(1)),
         "target_update_interval": count(),
     }
+    search_space: ClassVar = {
+        **MaskedOffPolicyAlgorithm.search_space,
+        "batch_size": [32, 64, 128, 256],
+        "n_steps": {"int": [1, 5]},
+        "target_update_interval": [250, 1000, 4000, 16_000],
+        "exploration_fraction": {"uniform": [0.02, 0.5]},
+        "exploration_final_eps": {"uniform": [0.01, 0.15]},
+    }
     policy: QuantilePolicy
     replay_buffer: CompactReplayBuffer
 

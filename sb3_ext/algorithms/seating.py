@@ -1,6 +1,5 @@
 """A loaded model as a player of a game, seeing what it was trained on."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,17 +11,16 @@ from sb3_ext.core.spaces import has_mask
 from sb3_ext.core.wrappers import masked_space, stacked_space
 from sb3_ext.policies.agent import Agent
 from sb3_ext.storage.checkpoints import check_fits
-from sb3_ext.util.errors import InputError
+from sb3_ext.util.errors import InputError, warn
 
 
 def _warn_of_recipes_wrappers(checkpoint: Path) -> None:
     """For a checkpoint that does not record its wrappers, the recipe in its run's folder is all that tells."""
     for recipe in checkpoint.parent.glob("*/config.yml"):
         if b"env_wrapper" in recipe.read_bytes():
-            warnings.warn(
+            warn(
                 f"{checkpoint} plays without the env_wrapper in {recipe}, which it does not record. "
-                f"To save it with that, run: sb3-ext resume {checkpoint.parent}",
-                stacklevel=1,
+                f"To save it with that, run: sb3-ext resume {checkpoint.parent}"
             )
 
 

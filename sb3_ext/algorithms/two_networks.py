@@ -9,7 +9,7 @@ import torch as th
 from torch.nn.functional import mse_loss
 
 from sb3_ext.algorithms.learner import Losses, Phase
-from sb3_ext.algorithms.mppo import MPPO
+from sb3_ext.algorithms.mppo import MPPO, POLICY_SEARCH_SPACE
 from sb3_ext.algorithms.ppo_learner import PPOLearner, PPOSettings
 from sb3_ext.algorithms.settings import MOST_EPOCHS, count, optional
 from sb3_ext.core.distributions import MaskedDistribution
@@ -90,6 +90,7 @@ class TwoNetworkLearner(PPOLearner[TwoNetworkSettingsT]):
 class TwoNetworkPPO(MPPO):
     policy_parts: ClassVar[Mapping[str, Any]] = {"separate_critic": True}
     checks: ClassVar = {**MPPO.checks, "n_value_epochs": count(1, MOST_EPOCHS), "value_batch_size": optional(count())}
+    search_space: ClassVar = {**POLICY_SEARCH_SPACE, "n_value_epochs": {"int": [1, 3]}}
     n_value_epochs: int
     value_batch_size: int | None
 

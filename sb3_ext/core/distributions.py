@@ -6,7 +6,6 @@ so that sums over options run along N.
 """
 
 import math
-import warnings
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ import torch as th
 from torch.distributions import Categorical
 
 from sb3_ext.core.layout import ActionLayout, acting_cells
-from sb3_ext.util.errors import InputError
+from sb3_ext.util.errors import InputError, warn
 
 # Finite, so that a component with no legal option gives no NaN; exp() of it is exactly zero.
 _FLOOR = -1e30
@@ -73,10 +72,9 @@ def without_nans(scores: th.Tensor) -> th.Tensor:
     if not th.jit.is_tracing():
         if not scores.numel() or scores.max().item() < math.inf:
             return scores
-        warnings.warn(
+        warn(
             "The policy's outputs are not finite, so it plays arbitrary legal actions. "
-            "Most likely the observation holds a NaN or an infinity.",
-            stacklevel=1,
+            "Most likely the observation holds a NaN or an infinity."
         )
     return scores.where(scores < math.inf, 0)
 

@@ -1,6 +1,5 @@
 """Where a `VecEnv` keeps its masks, and reading them from there on each tick."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_nor
 
 from sb3_ext.core.spaces import as_mask, entries_of, has_mask, is_one_mask
 from sb3_ext.core.wrappers import hider_of_mask, layers_of, moments_of
-from sb3_ext.util.errors import InputError
+from sb3_ext.util.errors import InputError, warn
 
 # A model's checkpoint keeps these words.
 OBSERVATION = "observation"  # its "mask"
@@ -66,12 +65,11 @@ class MaskSource:
         try:
             self._masks()
         except (InputError, TypeError) as error:
-            warnings.warn(f"This env's action_mask is ignored, so every action counts as legal. {error}", stacklevel=1)
+            warn(f"This env's action_mask is ignored, so every action counts as legal. {error}")
             return NOWHERE
-        warnings.warn(
+        warn(
             "Training keeps to this env's action_mask, but predict and evaluation cannot see it. "
-            "Wrap the env in sb3_ext.MaskInObservation.",
-            stacklevel=1,
+            "Wrap the env in sb3_ext.MaskInObservation."
         )
         return METHOD
 
@@ -83,10 +81,7 @@ class MaskSource:
             cause = f"its shape does not fit {env.action_space}"
         else:
             return ENTRY
-        warnings.warn(
-            f"The observation's action_mask is ignored, since {cause}. Wrap the env in sb3_ext.MaskInObservation.",
-            stacklevel=1,
-        )
+        warn(f"The observation's action_mask is ignored, since {cause}. Wrap the env in sb3_ext.MaskInObservation.")
         return NOWHERE
 
     def _warn_if_hidden(self) -> None:
@@ -94,10 +89,9 @@ class MaskSource:
         if isinstance(layers[-1], DummyVecEnv):
             layers += layers_of(layers[-1].envs[0])
         if hider := hider_of_mask(layers):
-            warnings.warn(
+            warn(
                 f"{hider} hides the mask in this env's observation, so every action counts as legal. "
-                f"Wrap the env in sb3_ext.MaskInObservation before {hider}.",
-                stacklevel=1,
+                f"Wrap the env in sb3_ext.MaskInObservation before {hider}."
             )
 
     def _from_infos(self) -> list[Any]:
@@ -119,10 +113,9 @@ class MaskSource:
             agrees = False
         self._ticks_to_compare = self._ticks_to_compare - 1 if agrees else 0
         if not agrees:
-            warnings.warn(
+            warn(
                 "The observation's 'mask' is taken for the action mask, but action_masks() says otherwise. "
-                "If that entry is something else, rename it.",
-                stacklevel=1,
+                "If that entry is something else, rename it."
             )
 
     def note_step(self, dones: np.ndarray, infos: Sequence[dict[str, Any]]) -> None:

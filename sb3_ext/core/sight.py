@@ -4,7 +4,6 @@ import copy
 import json
 import pkgutil
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +17,7 @@ from stable_baselines3.common.monitor import Monitor
 from sb3_ext.core.preprocessing import Observation, Preprocessing
 from sb3_ext.core.spaces import as_mask
 from sb3_ext.core.wrappers import MASK_WRAPPERS, carried_layers, layers_of
-from sb3_ext.util.errors import keywords_of
+from sb3_ext.util.errors import keywords_of, warn
 
 # These change neither what an agent sees nor what its actions mean.
 _HARMLESS = (
@@ -118,10 +117,9 @@ def records_of(env: vec_env.VecEnv) -> tuple[WrapperRecord, ...]:
 
 def warn_left_out(records: Iterable[WrapperRecord] | None, who: str) -> None:
     if names := ", ".join(record.name for record in records or ()):
-        warnings.warn(
+        warn(
             f"{who} goes without the wrapper {names}, which the agent was trained under. "
-            "If that changes observations or actions, the agent does not play as it learned to.",
-            stacklevel=1,
+            "If that changes observations or actions, the agent does not play as it learned to."
         )
 
 

@@ -1,7 +1,6 @@
 """The grid action space, and what the package needs to know of any action space."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.core.layout import ActionLayout, sample_legal
-from sb3_ext.util.errors import InputError, as_count
+from sb3_ext.util.errors import InputError, as_count, warn
 
 
 class MultiDiscreteArray(spaces.MultiDiscrete):
@@ -125,10 +124,9 @@ def as_flags(mask: np.ndarray) -> np.ndarray:
         ) from None
     flags = numbers.astype(bool)
     if (numbers != flags).any():
-        warnings.warn(
+        warn(
             "What is taken for the action mask holds other values than 0 and 1, and all but 0 count as legal. A mask "
-            "is True for each legal action: not indices, logits or probabilities. If it is a feature, rename it.",
-            stacklevel=1,
+            "is True for each legal action: not indices, logits or probabilities. If it is a feature, rename it."
         )
     return flags
 

@@ -1,7 +1,6 @@
 """A batch of matches with the learner in some seats, and everyone else played here."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from sb3_ext.envs.rewards import RewardWeights
 from sb3_ext.envs.turns import alternates, movers
 from sb3_ext.games.game import Game, Units
 from sb3_ext.util.capacity import check_memory
-from sb3_ext.util.errors import InputError, as_count, check_choice, check_flag, check_keys, keywords_of
+from sb3_ext.util.errors import InputError, as_count, check_choice, check_flag, check_keys, keywords_of, warn
 
 MAX_ENVS = 65_536
 LoadOpponent = Callable[[str, Game], Opponent]
@@ -248,9 +247,7 @@ class Arena(ArenaLink):
         elif self.learner is not None:
             opponent = self.learner
         else:
-            warnings.warn(
-                "No sb3_ext algorithm is bound to this env, so `random` plays the seats of 'self'.", stacklevel=1
-            )
+            warn("No sb3_ext algorithm is bound to this env, so `random` plays the seats of 'self'.")
             return self.game.bot_actions("random", seats)
         actions, memories = opponent(self.game.observe(seats), [self._memories[seat] for seat in seats])
         for seat, memory in zip(seats, memories, strict=True):

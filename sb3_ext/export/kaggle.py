@@ -4,7 +4,6 @@ import ast
 import io
 import tarfile
 import time
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -16,7 +15,7 @@ from sb3_ext.core.sight import warn_left_out
 from sb3_ext.games.lux import LuxGame
 from sb3_ext.registry import load_agent
 from sb3_ext.storage.checkpoints import read_settings
-from sb3_ext.util.errors import InputError
+from sb3_ext.util.errors import InputError, warn
 from sb3_ext.util.files import atomic_write
 
 _PLAYER = "sb3_ext.games.lux.player"  # what kaggle_main.py imports
@@ -63,7 +62,7 @@ def _contents(model: str, deterministic: bool) -> dict[str, bytes]:
     classes = {type(part) for part in (agent, *agent.actor.modules())}
     for cls in classes:
         if cls.__module__.partition(".")[0] not in ("sb3_ext", "torch"):
-            warnings.warn(f"The submission lacks {cls.__module__}, which its {cls.__name__} needs.", stacklevel=1)
+            warn(f"The submission lacks {cls.__module__}, which its {cls.__name__} needs.")
     return {
         "main.py": Path(__file__).with_name("kaggle_main.py").read_bytes(),
         "agent.pt": weights.getvalue(),

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 
 import numpy as np
 import torch as th
@@ -16,7 +15,7 @@ from sb3_ext.core.sight import warn_left_out
 from sb3_ext.core.spaces import entries_of, mask_shape
 from sb3_ext.policies.planning import Planner
 from sb3_ext.policies.quantile import QuantileNetwork, best_legal
-from sb3_ext.util.errors import InputError
+from sb3_ext.util.errors import InputError, warn
 
 
 def _warn_of_other_inputs(model: MaskedAlgorithm) -> None:
@@ -26,10 +25,9 @@ def _warn_of_other_inputs(model: MaskedAlgorithm) -> None:
         return
     for name, space in entries_of(model.observation_space).items():
         if is_image_space(space):
-            warnings.warn(
+            warn(
                 f"The export takes {name} as {list(space.shape or ())}. This checkpoint does not say whether SB3 "
-                "transposed the env's image: to export the env's layout, load it with its env and save it again.",
-                stacklevel=1,
+                "transposed the env's image: to export the env's layout, load it with its env and save it again."
             )
 
 

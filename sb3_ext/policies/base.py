@@ -1,6 +1,6 @@
 """What our SB3 policies share: building a network from the spaces, and a masked `predict`."""
 
-import warnings
+import inspect
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.spaces import as_flags, as_mask, check_observation_space, entries_of, has_mask, mask_shape
 from sb3_ext.networks.network import Input, Network
 from sb3_ext.policies.actor import Actor
-from sb3_ext.util.errors import InputError, check_choice, check_keys, keywords_of
+from sb3_ext.util.errors import InputError, check_choice, check_flag, check_keys, keywords_of, warn
 
 _ACTIVATIONS = ("ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Tanh")
 _OPTIMIZERS = ("Adam", "AdamW", "RMSprop", "SGD")
@@ -72,6 +72,10 @@ class NetworkPolicy(BasePolicy):
         if getattr(optimizer_class, "__module__", "").startswith("torch."):
             keywords = keywords_of(optimizer_class) - {"params", "lr"}
             check_keys("optimizer_kwargs setting", optimizer_kwargs or {}, keywords)
+            defaults = inspect.signature(optimizer_class).parameters
+            for name, value in (optimizer_kwargs or {}).items():
+                if isinstance(defaults[name].default, bool):
+                    check_flag(f"optimizer_kwargs' {name}", value)
         if optimizer_class is th.optim.Adam:
             optimizer_kwargs = {"fused": True, **({"eps": 1e-5} if optimizer_kwargs is None else optimizer_kwargs)}
         BasePolicy.__init__(
@@ -149,11 +153,10 @@ class NetworkPolicy(BasePolicy):
                 "or pass action_masks."
             )
         if self.mask_source == METHOD:
-            warnings.warn(
+            warn(
                 "This policy was trained with its env's action masks, and got none, so it may play illegal actions. "
                 "Pass action_masks to predict; in place of SB3's evaluate_policy and EvalCallback, use sb3-contrib's "
-                "maskable ones. Or train and play under sb3_ext.MaskInObservation.",
-                stacklevel=1,
+                "maskable ones. Or train and play under sb3_ext.MaskInObservation."
             )
         return observation.get("action_mask") if self.mask_source == ENTRY else None
 

@@ -1,6 +1,5 @@
 """All that decides a run, as plain values that can be saved, changed and sent to another process."""
 
-import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -9,16 +8,10 @@ import gymnasium as gym
 import torch as th
 from stable_baselines3.common.utils import get_device
 
-from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.evaluation.tracking import Tracking
-from sb3_ext.registry import ALGORITHMS
+from sb3_ext.registry import ALGORITHMS, algorithm_class
 from sb3_ext.runs.recipes import EVALUATION_FLAGS, checked, default_recipes, read_recipe
 from sb3_ext.util.errors import InputError, as_count, check_choice, import_users_module, warn
-
-
-def algorithm_class(algo: str) -> type[MaskedAlgorithm]:
-    check_choice("algorithm", algo, ALGORITHMS)
-    return pkgutil.resolve_name(ALGORITHMS[algo])
 
 
 def find_env(env_id: str, gym_packages: Iterable[str]) -> None:

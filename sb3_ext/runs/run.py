@@ -14,12 +14,12 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
 from sb3_ext.evaluation.tracking import Tracker
-from sb3_ext.registry import VALIDATION_SEEDS
+from sb3_ext.registry import VALIDATION_SEEDS, algorithm_class
 from sb3_ext.runs.callbacks import CallFunction, EvaluationCallback, GifCallback, TrackingCallback, random_streams_kept
 from sb3_ext.runs.envs import close_envs, make_envs
 from sb3_ext.runs.folder import NORMALIZER_FILE, REPLAY_BUFFER_FILE, RunFolder, read_plan
 from sb3_ext.runs.normalization import carry_on
-from sb3_ext.runs.plan import Plan, algorithm_class, check_device
+from sb3_ext.runs.plan import Plan, check_device
 from sb3_ext.runs.resolved import Recipe
 from sb3_ext.runs.resuming import ResumeCallback, read_state, restore, write_resume_file
 from sb3_ext.runs.transfer import BUILT_IN, load_trained_agent

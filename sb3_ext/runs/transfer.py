@@ -7,10 +7,10 @@ from typing import Any
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.registry import observation_settings
+from sb3_ext.registry import algorithm_class, observation_settings
 from sb3_ext.runs.folder import NORMALIZER_FILE, REPLAY_BUFFER_FILE
 from sb3_ext.runs.normalization import carry_on
-from sb3_ext.runs.plan import Plan, algorithm_class
+from sb3_ext.runs.plan import Plan
 from sb3_ext.storage.checkpoints import read_settings
 from sb3_ext.storage.trust import is_trusted
 from sb3_ext.util.errors import blaming, warn

@@ -6,7 +6,6 @@ A value that is not data is pickled, in the way that SB3 writes and reads.
 import base64
 import json
 import pickle
-import warnings
 import zipfile
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +20,7 @@ from sb3_ext.storage.encoding import TYPE, Decoder, Encoder, import_paths_in
 from sb3_ext.storage.forms import NotData
 from sb3_ext.storage.names import named
 from sb3_ext.storage.trust import require_trust
-from sb3_ext.util.errors import InputError
+from sb3_ext.util.errors import InputError, warn
 
 _PICKLED = ":serialized:"
 _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, RuntimeError, TypeError)
@@ -75,7 +74,7 @@ def _can_import(archive: Archive, name: str, node: Any) -> bool:
         try:
             named(path)
         except AttributeError as error:  # as for a pickle
-            warnings.warn(f"The entry {name!r} of {archive.title} is left out: {error}. {_REMEDY}", stacklevel=1)
+            warn(f"The entry {name!r} of {archive.title} is left out: {error}. {_REMEDY}")
             return False
         except (ImportError, TypeError, ValueError) as error:
             raise InputError(f"The entry {name!r} of {archive.title} needs {path}: {error}. {_REMEDY}") from error

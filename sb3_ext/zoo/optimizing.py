@@ -12,13 +12,13 @@ from rl_zoo3.exp_manager import ExperimentManager
 
 from sb3_ext.core.search_space import Dimension, parse_space
 from sb3_ext.evaluation.tracking import Tracker
+from sb3_ext.registry import algorithm_class
 from sb3_ext.runs.experiment import MOST_SCORES, Experiment, Scores
 from sb3_ext.runs.recipes import MOST_THREADS
 from sb3_ext.runs.run import Run
 from sb3_ext.util.errors import InputError, as_count, blaming, without_traceback
 from sb3_ext.util.signals import StopRequest
 from sb3_ext.zoo.flags import plan_of
-from sb3_ext.zoo.search_spaces import SEARCH_SPACES
 
 _STEPS_BETWEEN_EVALUATIONS = 100_000  # as in the zoo
 
@@ -39,7 +39,7 @@ class OptimizingManager(ExperimentManager):
             self._hyperparams = plan.recipe  # the zoo notes it in the study
             self.n_timesteps = plan.recipe["n_timesteps"]
             self._check_study_flags()
-            space = parse_space(plan.recipe.get("search_space") or SEARCH_SPACES[self.algo])
+            space = parse_space(plan.recipe.get("search_space") or algorithm_class(self.algo).search_space)
             self.space = {name: space[name] for name in space if name not in (self.custom_hyperparams or {})}
             if not self.space:
                 raise InputError(f"-params holds {', '.join(space)} fixed, which leaves nothing to search.")

@@ -81,6 +81,7 @@ def test_an_assignment_that_cannot_take_effect_is_named():
         (MQRDQN, {"replay_buffer_kwargs": {"n_sampled_goal": 4}}, "replay_buffer_kwargs setting"),
         (MPPO, {"policy_kwargs": {"net_arch": [10**6, 10**6]}}, "Lower the sizes in policy_kwargs"),
         (MPPO, {"policy_kwargs": {"net_arch": [1] * 10**5}}, "may have 20,000 tensors"),
+        (MPPO, {"policy_kwargs": {"optimizer_kwargs": {"amsgrad": "false"}}}, "amsgrad must be true or false"),
         (MPPO, {"n_epochs": 10**9}, "n_epochs must be between"),
         (MPPG, {"n_aux_epochs": 10**9}, "n_aux_epochs must be between"),
         (MPPOLSTM, {"policy_kwargs": {"lstm_hidden_size": 10**6}}, "Training this network would take"),

@@ -7,12 +7,11 @@ import yaml
 
 from sb3_ext import MPPO
 from sb3_ext.core.search_space import parse_space
-from sb3_ext.registry import ALGORITHMS
+from sb3_ext.registry import ALGORITHMS, algorithm_class
 from sb3_ext.runs.experiment import Experiment, fixed_opponents
 from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.run import Run
 from sb3_ext.zoo.commands import run_training
-from sb3_ext.zoo.search_spaces import SEARCH_SPACES
 
 RECIPE = {"policy": "MlpPolicy", "policy_kwargs": {"net_arch": [8]}, "n_timesteps": 512, "n_envs": 4, "n_steps": 16}
 RECIPE |= {"learning_rate": "lin_1e-3", "env_kwargs": {"opponents": {"self": 1, "perfect": 1}}}
@@ -43,7 +42,7 @@ def test_every_algorithm_is_tuned_with_its_network_and_opponents_and_trial_0_is_
     command = flags(algo, **(off_policy if algo in ("mqrdqn", "muzero") else {}))
     run_training([*command, "-optimize", "--n-trials", "2", "--optimization-log-path", "kept", "--seed", "1"])
     first, second = trials()
-    assert first.params.keys() == SEARCH_SPACES[algo].keys() and first.params != second.params
+    assert first.params.keys() == algorithm_class(algo).search_space.keys() and first.params != second.params
     assert -1 <= first.value <= 1 and not list(tmp_path.glob(f"logs/{algo}/Nim*"))
 
     run_training([*command, "--trial-id", "0", "-params", "gamma:0.5"])
@@ -105,4 +104,4 @@ def test_a_trial_that_diverges_is_pruned(flags, monkeypatch):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_both_ends_of_each_space_are_valid(algo):
-    Experiment(Plan.read(algo, "CartPole-v1")).check(parse_space(SEARCH_SPACES[algo]))
+    Experiment(Plan.read(algo, "CartPole-v1")).check(parse_space(algorithm_class(algo).search_space))

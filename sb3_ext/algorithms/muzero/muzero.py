@@ -1,7 +1,6 @@
 """MuZero as an SB3 algorithm."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -28,7 +27,7 @@ from sb3_ext.policies.planning import PlanningPolicy
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.search.search import Search
 from sb3_ext.util.capacity import check_memory
-from sb3_ext.util.errors import InputError, as_mapping, check_flag, keywords_of
+from sb3_ext.util.errors import InputError, as_mapping, check_flag, keywords_of, warn
 
 _MOST_REANALYSING = 1000
 
@@ -64,6 +63,15 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
         "rollout_workers": count(0),
     }
     schedules: ClassVar = (*MaskedOffPolicyAlgorithm.schedules, "reanalyse_ratio")
+    search_space: ClassVar = {
+        **MaskedOffPolicyAlgorithm.search_space,
+        "batch_size": [64, 128, 256],
+        "n_steps": {"int": [1, 10]},
+        "unroll_steps": {"int": [1, 5]},
+        "reanalyse_ratio": [0, 0.5, 1, 2],
+        "priority_alpha": [0, 0.5, 1],
+        "search.value_scale": {"log": [0.02, 0.3]},
+    }
     buffer_class = HistoryBuffer
     discount_per = "decision"  # one step of the model
     max_staleness = math.inf  # old moves are what a replay buffer is for
@@ -195,10 +203,9 @@ class MuZero(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc
         arena = self._collector.arena
         self._env_alternates = arena is not None and arena.alternates()
         if before not in (None, self.alternating) and self.replay_buffer.size():
-            warnings.warn(
+            warn(
                 f"In this env, alternating is {self.alternating}, unlike where the replay buffer was filled. "
-                "Empty it with model.replay_buffer.reset().",
-                stacklevel=1,
+                "Empty it with model.replay_buffer.reset()."
             )
 
     def _inform_planner(self) -> None:

@@ -1,12 +1,12 @@
 """The engine's own bots, by Gym-µRTS's names for them."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from sb3_ext.games.microrts import java
 from sb3_ext.games.microrts.actions import ATTACK, FIRST_OPTIONS, NOOP, OFFSET, PRODUCE, PRODUCED_TYPE, REACH
+from sb3_ext.util.errors import warn
 
 _PARTIAL = "ai.abstraction.partialobservability"
 BOT_CLASSES = {
@@ -53,10 +53,9 @@ class Bot:
         except java.java_class("java.lang.Exception") as error:
             if not self._may_throw:
                 raise
-            warnings.warn(
+            warn(
                 f"{self.name} threw {type(error).__name__}, and gave no orders on that tick. It was not written for "
-                "partial_observability and may stand still for a whole match, so a win against it says little.",
-                stacklevel=1,
+                "partial_observability and may stand still for a whole match, so a win against it says little."
             )
             return java.java_class("rts.PlayerAction")()
 
