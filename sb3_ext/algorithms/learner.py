@@ -4,15 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
-import numpy as np
 import torch as th
 from torch import nn
 
+from sb3_ext.algorithms.gradient import FlatGradient, Peers
 from sb3_ext.policies.base import NetworkPolicy
 
 Losses = dict[str, th.Tensor]  # by their names in the log; "loss" is the one minimised
+_History = dict[str, list[th.Tensor]]  # of each figure, over the minibatches of a phase
+_NORM = "gradient_norm"
 _KL_MARGIN = 1.5  # over `target_kl`, as in SB3
 
 
@@ -45,6 +47,8 @@ class Learner(nn.Module, Generic[SettingsT]):
 
     settings_class: type[SettingsT]
     settings: SettingsT
+    #: All must run the same phases. They may have any number of minibatches, and still take the same steps.
+    peers = Peers()
 
     def __init__(self, policy: NetworkPolicy) -> None:
         super().__init__()
@@ -70,40 +74,59 @@ class Learner(nn.Module, Generic[SettingsT]):
     def _run(self, phase: Phase) -> int:
         """Returns how many epochs it began."""
         self.policy.set_training_mode(True)
-        history: dict[str, list[float]] = defaultdict(list)
+        gradient = FlatGradient(phase.optimizer)
+        history: _History = defaultdict(list)
         n_epochs = 0
         goes_on = True
         while goes_on and n_epochs < phase.n_epochs:
             n_epochs += 1
-            goes_on = self._run_epoch(phase, history)
-        for name, values in history.items():
-            if name != "loss" or phase.optimizer is self.policy.optimizer:
-                self.figures[name] = float(np.mean(values))
+            goes_on = self._run_epoch(phase, gradient, history)
+        self._report(phase, history)
         return n_epochs
 
-    def _run_epoch(self, phase: Phase, history: dict[str, list[float]]) -> bool:
+    def _run_epoch(self, phase: Phase, gradient: FlatGradient, history: _History) -> bool:
         """False if it has ended early."""
+        for kl in self._gradients(phase, gradient, history):
+            if self._has_moved_too_far(kl):
+                return False
+            norm = gradient.clip(self.settings.max_grad_norm)
+            history[_NORM].append(norm)
+            # Asking a GPU would wait for it. There, `clip` has emptied the gradient, and `_report` raises.
+            if norm.is_cpu and not math.isfinite(norm):
+                self._refuse_gradient({name: float(values[-1]) for name, values in history.items()})
+            phase.optimizer.step()
+        return True
+
+    def _gradients(self, phase: Phase, gradient: FlatGradient, history: _History) -> Iterator[th.Tensor | None]:
+        """Fill `gradient` for each step of an epoch, and yield how far the policy has moved, if that is known."""
+        has_peers = self.peers.count > 1
         for minibatch in phase.minibatches():
             losses = self(phase, minibatch)
             for name, loss in losses.items():
-                history[name].append(loss.item())
-            if self._has_moved_too_far(losses):
-                return False
-            self._step(phase.optimizer, losses)
-        return True
+                history[name].append(loss.detach())
+            gradient.compute(losses["loss"])
+            kl = losses.get("approx_kl")
+            yield gradient.average(self.peers, kl) if has_peers else kl
+        while has_peers and (kl := gradient.receive(self.peers)) is not None:
+            yield kl
 
-    def _has_moved_too_far(self, losses: Losses) -> bool:
+    def _has_moved_too_far(self, kl: th.Tensor | None) -> bool:
         target = self.settings.target_kl
-        return target is not None and "approx_kl" in losses and bool(losses["approx_kl"] > _KL_MARGIN * target)
+        return target is not None and kl is not None and kl.item() > _KL_MARGIN * target
 
-    def _step(self, optimizer: th.optim.Optimizer, losses: Losses) -> None:
-        optimizer.zero_grad()
-        losses["loss"].backward()
-        size = losses["loss"]
-        if self.settings.max_grad_norm is not None:
-            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-            size = nn.utils.clip_grad_norm_(weights, self.settings.max_grad_norm, foreach=True)
-        if not math.isfinite(size.item()):
-            terms = ", ".join(f"{name} {loss.item():.3g}" for name, loss in losses.items())
-            raise FloatingPointError(f"The gradient is not finite at step {self.settings.num_timesteps} ({terms}).")
-        optimizer.step()
+    def _report(self, phase: Phase, history: _History) -> None:
+        """Put the means into `figures`. This is the one time that a phase reads from the device."""
+        if not history:
+            return
+        means = th.stack([th.stack(values).mean() for values in history.values()]).tolist()
+        figures = dict(zip(history, means, strict=True))
+        if not math.isfinite(figures.get(_NORM, 0)):
+            self._refuse_gradient(figures)
+        figures.pop(_NORM, None)
+        if phase.optimizer is not self.policy.optimizer:
+            figures.pop("loss", None)
+        self.figures.update(figures)
+
+    def _refuse_gradient(self, figures: dict[str, float]) -> NoReturn:
+        terms = ", ".join(f"{name} {figure:.3g}" for name, figure in figures.items() if name != _NORM)
+        raise FloatingPointError(f"The gradient is not finite at step {self.settings.num_timesteps} ({terms}).")
