@@ -1,10 +1,11 @@
-"""The shipped agents are also the stored checkpoints that every later release must open."""
+"""The shipped agents hold no code, and still play well."""
 
 import zipfile
 
 import pytest
 
 from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.registry import load_model
 from sb3_ext.storage.checkpoints import read_manifest
 from scripts.shipped_agents import TRIALS
 from tests.conftest import ROOT
@@ -21,6 +22,11 @@ def test_each_loads_and_beats_a_weak_bot(model):
     env_id = read_manifest(model)["env_id"]
     bot = {"LuxS2-v0": "idle", "MicroRTS8x8-v0": "randomBiasedAI"}.get(env_id, "random")
     assert evaluate(Contest(str(model), bot), 4)["wins"] >= 3
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: str(model.parent.relative_to(ROOT)))
+def test_each_needs_no_trust_and_holds_neither_optimiser_state_nor_its_machine(model):
+    assert not load_model(str(model), trusted=False).policy.optimizer.state
     with zipfile.ZipFile(model) as archive:
         assert "system_info.txt" not in archive.namelist()
 
