@@ -15,11 +15,13 @@ from stable_baselines3.common.type_aliases import GymEnv, TrainFreq
 from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.algorithms.callback_locals import allow_deferred_locals
 from sb3_ext.algorithms.learner import Learner, Update
 from sb3_ext.algorithms.match_log import MatchLog
 from sb3_ext.algorithms.saving import SavedAlgorithm
 from sb3_ext.algorithms.settings import CheckedAlgorithm, one_of, schedule
 from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.deferred import DeferredDict
 from sb3_ext.core.mask_sources import NOWHERE
 from sb3_ext.core.preprocessing import Preprocessing
 from sb3_ext.core.schedules import value_at
@@ -246,6 +248,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         collector.prepare(self._orders(length, use_masking))
         if self._mask_source != collector.mask_source:
             self._mask_source = self.policy.mask_source = collector.mask_source
+        allow_deferred_locals(callback)
         callback.on_rollout_start()
         if self.rollout_workers:
             rollout = self._collect_from_workers(callback)
@@ -268,9 +271,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         """As in SB3, callbacks come before anything is recorded, so that what they change in place counts."""
         self._count_steps(played.n_decisions)
         self._game_seconds += played.seconds
-        shown = played._asdict()
-        shown |= self._collector.callback_locals(played)
-        shown["action_masks"] = played.observation["mask"]
+        shown = DeferredDict(played._asdict() | self._collector.callback_locals(played))
         shown["n_steps"] = self._n_ticks
         shown["num_collected_steps"] = self._n_ticks + 1
         self._n_ticks += 1

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from sb3_ext.core.unit_lists import ActingUnits, View
+
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
@@ -91,6 +93,14 @@ class ArenaLink(ABC):
     @abstractmethod
     def last_units(self) -> UnitRewards:
         """Of the latest step."""
+
+    def can_list(self, view: View) -> bool:
+        """Whether `acting_units` gives this view. The `VecEnv` then steps on `Choices` too, and defers its boards."""
+        return False
+
+    def acting_units(self, view: View) -> ActingUnits:
+        """Of all rows, as the matches stand."""
+        raise NotImplementedError
 
 
 class HasArena:

@@ -7,6 +7,7 @@ import numpy as np
 import torch as th
 
 from sb3_ext.core.layout import acting_cells
+from sb3_ext.core.unit_lists import ActingUnits
 
 Tensors = dict[str, th.Tensor]
 # What algorithms add to `per_row`, under names that no observation has.
@@ -33,6 +34,15 @@ class Packed:
         per_row = {name: th.from_numpy(np.ascontiguousarray(x)) for name, x in observation.items() if name != "mask"}
         per_cell = {"mask": th.from_numpy(mask.reshape(-1, mask.shape[-1])[flat]), "cell": th.from_numpy(cells)}
         return cls(len(mask), per_row, per_cell, th.from_numpy(rows))
+
+    @classmethod
+    def from_units(cls, units: ActingUnits) -> "Packed":
+        """What a network's `pack` would make of the observation, from a game's list in that network's view."""
+        per_row = {name: th.from_numpy(values) for name, values in units.per_row.items()}
+        per_cell = {"mask": th.from_numpy(units.masks), "cell": th.from_numpy(units.cells)}
+        if units.windows is not None:
+            per_cell["window"] = th.from_numpy(units.windows)
+        return cls(units.n_rows, per_row, per_cell, th.from_numpy(units.rows))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Packed"]) -> "Packed":

@@ -42,6 +42,10 @@ class Preprocessing:
     #: The images that SB3 turned from [H, W, C] to [C, H, W]. None in a checkpoint that does not say.
     transposed: tuple[str, ...] | None = None
 
+    @property
+    def changes_nothing(self) -> bool:
+        return not self.mean_and_std and self.n_frames == 1 and not self.transposed
+
     def __call__(self, observation: Observation, histories: Sequence[Any]) -> tuple[Observation, list[Any]]:
         observation = dict(observation)
         for name, (mean, std) in self.mean_and_std.items():

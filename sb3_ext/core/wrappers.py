@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import (
     VecEnv,
     VecEnvWrapper,
     VecFrameStack,
+    VecMonitor,
     VecNormalize,
     VecTransposeImage,
     unwrap_vec_normalize,
@@ -34,6 +35,12 @@ def layers_of(env: Any) -> Iterator[Any]:
         yield env
         env = env.env if isinstance(env, gym.Wrapper) else env.venv
     yield env
+
+
+def ignores_observations(env: VecEnv) -> bool:
+    """Whether all its wrappers are known neither to read nor to change observations and actions."""
+    *wrappers, _ = layers_of(env)
+    return all(type(each) is VecMonitor or (type(each) is VecNormalize and not each.norm_obs) for each in wrappers)
 
 
 def has_mask_entry(observation_space: spaces.Space) -> bool:

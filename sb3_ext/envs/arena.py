@@ -1,20 +1,21 @@
 """A batch of matches with the learner in some seats, and everyone else played here."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from sb3_ext.core.arena_link import ArenaLink, Moves, UnitRewards
+from sb3_ext.core.deferred import Deferred, DeferredDict
 from sb3_ext.core.preprocessing import Observation
-from sb3_ext.core.spaces import action_layout
+from sb3_ext.core.unit_lists import ActingUnits, Choices, View
+from sb3_ext.envs.action_sheet import ActionSheet
 from sb3_ext.envs.forfeits import ForfeitWatch
-from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, parse_opponents, plan_tables
+from sb3_ext.envs.opponents import POOL, SELF, Learner, ListReader, Opponent, parse_opponents, plan_tables
 from sb3_ext.envs.pool import Pool, Snapshot
 from sb3_ext.envs.rewards import RewardWeights
 from sb3_ext.envs.turns import alternates, movers
@@ -47,11 +48,19 @@ def _outcome(side: int, winner: int | None) -> int:
     return 1 if winner == side else -1
 
 
-def _source(guest: str | Snapshot | None) -> str:
-    """Whose actions a message is about, unless they are the learner's."""
-    if guest is None:
-        return ""
+def _source(guest: str | Snapshot) -> str:
+    """Whose actions a message is about."""
     return f" from opponent {POOL if isinstance(guest, Snapshot) else guest!r}"
+
+
+def _lists_match_boards(game_class: type[Game]) -> bool:
+    """False for a subclass that changes `observe`, and inherits lists that know nothing of that."""
+    definers = (vars(cls) for cls in game_class.__mro__ if {"observe", "acting_units"} & vars(cls).keys())
+    return "acting_units" in next(definers)
+
+
+def _entry(observation: Deferred[Observation], name: str, row: int | slice) -> np.ndarray:
+    return observation()[name][row]
 
 
 class Arena(ArenaLink):
@@ -124,8 +133,8 @@ class Arena(ArenaLink):
         self._memories: list[Any] = [None] * game.n_seats
         self._is_guest = np.ones(game.n_seats, bool)  # the seats that are no row
         self._returns = np.zeros((self.n_rows, len(game.reward_names)))
-        self._most_options = max(action_layout(game.action_space).nvec)  # of any one component
-        self._actions = np.zeros((game.n_seats, *(game.action_space.shape or ())), game.step_dtype)
+        self._sheet = ActionSheet(game)
+        self._trusts_lists = _lists_match_boards(type(game))
         self.seed(None)
 
     def _is_checkpoint(self, name: str) -> bool:
@@ -187,7 +196,13 @@ class Arena(ArenaLink):
 
     def bot_actions(self, bot: str) -> np.ndarray:
         self.check_teacher(bot)
-        return np.asarray(self.game.bot_actions(bot, self._seats), self._actions.dtype)
+        return np.asarray(self.game.bot_actions(bot, self._seats), self._sheet.actions.dtype)
+
+    def can_list(self, view: View) -> bool:
+        return self._trusts_lists and self.game.can_list(view)
+
+    def acting_units(self, view: View) -> ActingUnits:
+        return self.game.acting_units(self._seats, view)
 
     # Playing
 
@@ -225,6 +240,14 @@ class Arena(ArenaLink):
             raise InputError("Call reset() before using the env.")
         return self.game.observe(self._seats)
 
+    def observe_later(self) -> DeferredDict:
+        """As `observe`, but nothing is encoded until it is read."""
+        return self._deferred(Deferred(self.game.observe_later(self._seats.copy())), slice(None))
+
+    def _deferred(self, observation: Deferred[Observation], row: int | slice) -> DeferredDict:
+        names = self.game.observation_space.spaces
+        return DeferredDict({name: Deferred(_entry, observation, name, row) for name in names})
+
     def _guests_to_move(self) -> dict[Any, np.ndarray]:
         """Their seats, by who plays them."""
         guests = defaultdict(list)
@@ -237,46 +260,48 @@ class Arena(ArenaLink):
             guests[SELF if is_learner else sitting.snapshot or sitting.opponent].append(seat)
         return {guest: np.array(seats) for guest, seats in guests.items()}
 
-    def _play_guest(self, guest: str | Snapshot, seats: np.ndarray) -> np.ndarray:
+    def _opponent_for(self, guest: str | Snapshot) -> Opponent | str:
+        """A string is one of the game's bots."""
         if isinstance(guest, Snapshot):
-            opponent = guest.opponent
-        elif guest in self._checkpoints:
-            opponent = self._checkpoints[guest]
-        elif guest != SELF:
-            return self.game.bot_actions(guest, seats)
-        elif self.learner is not None:
-            opponent = self.learner
-        else:
+            return guest.opponent
+        if guest != SELF:
+            return self._checkpoints.get(guest, guest)
+        if self.learner is None:
             warn("No sb3_ext algorithm is bound to this env, so `random` plays the seats of 'self'.")
-            return self.game.bot_actions("random", seats)
-        actions, memories = opponent(self.game.observe(seats), [self._memories[seat] for seat in seats])
+            return "random"
+        return self.learner
+
+    def _play_guest(self, guest: str | Snapshot, seats: np.ndarray) -> None:
+        opponent = self._opponent_for(guest)
+        if isinstance(opponent, str):
+            self._sheet.write(seats, self.game.bot_actions(opponent, seats), _source(guest))
+            return
+        memories = [self._memories[seat] for seat in seats]
+        view = getattr(opponent, "view", None)
+        if isinstance(view, View) and self.can_list(view):
+            units = self.game.acting_units(seats, view)
+            options, memories = cast(ListReader, opponent).choose(units, memories)
+            self._sheet.write_choices(seats, Choices(units.rows, units.cells, options))
+        else:
+            actions, memories = opponent(self.game.observe(seats), memories)
+            self._sheet.write(seats, actions, _source(guest))
         for seat, memory in zip(seats, memories, strict=True):
             self._memories[seat] = memory
-        return actions
 
-    def _choose(self, seats: np.ndarray, actions: Any, guest: str | Snapshot | None = None) -> None:
-        """Note the actions of these seats for the next tick."""
-        actions = np.asarray(actions)
-        expected = (len(seats), *self._actions.shape[1:])
-        if actions.size == math.prod(expected):
-            actions = actions.reshape(expected)
-        elif guest is None or actions.size not in (1, math.prod(expected[1:])):  # a bot may give one for all its seats
-            raise InputError(f"Expected actions of shape {expected}{_source(guest)}, got {actions.shape}.")
-        game_checks = self.game.takes_narrow_actions and actions.dtype == self._actions.dtype
-        if not game_checks and not 0 <= actions.min() <= actions.max() < self._most_options:
-            raise InputError(f"An action{_source(guest)} is outside {self.game.action_space}.")
-        self._actions[seats] = actions
-
-    def step(self, actions: np.ndarray) -> Step:
+    def step(self, actions: np.ndarray | Choices) -> Step:
         """One tick of every match. Finished ones stay as they ended until `restart`."""
         if not self._sittings:
             raise InputError("Call reset() before using the env.")
-        self._choose(self._seats, actions)
+        self._sheet.begin_tick()
+        if isinstance(actions, Choices):
+            self._sheet.write_choices(self._seats, actions)
+        else:
+            self._sheet.write(self._seats, actions)
         for guest, seats in self._guests_to_move().items():
-            self._choose(seats, self._play_guest(guest, seats), guest)
+            self._play_guest(guest, seats)
 
         sides = movers(self.game) if self._reports_moves else None
-        tick = self.game.step(self._actions)
+        tick = self.game.step(self._sheet.actions)
         has_ended = np.logical_or(tick.terminated, tick.truncated)
         forfeits = {match: self.game.forfeit_in(match) for match in np.flatnonzero(has_ended).tolist()}
         components = tick.rewards[self._seats]
@@ -305,7 +330,7 @@ class Arena(ArenaLink):
         if (sides < 0).any() or (movers(self.game) != self._seat_table.next_sides(sides))[~has_ended].any():
             raise InputError("This game's two players do not always move in turn. Set alternating to false.")
         matches = self._seat_table.match_of[self._seats]
-        actions = self._actions[self._seat_table.first_seats(matches, sides[matches])]
+        actions = self._sheet.actions[self._seat_table.first_seats(matches, sides[matches])]
         return Moves(self._first_rows[matches], actions)
 
     def _units_of_rows(self, units: Units) -> UnitRewards:
@@ -342,12 +367,18 @@ class Arena(ArenaLink):
                 "rewards": dict(zip(self.game.reward_names, self._returns[row].tolist(), strict=True)),
             }
 
-    def restart(self, step: Step) -> None:
+    def restart(self, step: Step, defers: bool = False) -> None:
         """Put the finished rows' last observations in their infos, and begin new games at their tables."""
         rows = np.flatnonzero(step.dones)
-        last = self.game.observe(self._seats[rows])
-        for index, row in enumerate(rows):
-            step.infos[row]["terminal_observation"] = {name: values[index] for name, values in last.items()}
+        lasts: list[Observation]
+        if defers:
+            later = Deferred(self.game.observe_later(self._seats[rows]))
+            lasts = [self._deferred(later, index) for index in range(len(rows))]
+        else:
+            batch = self.game.observe(self._seats[rows])
+            lasts = [{name: values[index] for name, values in batch.items()} for index in range(len(rows))]
+        for row, last in zip(rows, lasts, strict=True):
+            step.infos[row]["terminal_observation"] = last
         for match in np.flatnonzero(step.dones[self._first_rows[:-1]]):
             self._begin(int(match))
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.games.seats import SeatTable
 from sb3_ext.util.errors import InputError, as_number
 
@@ -17,6 +18,15 @@ class Opponent(Protocol):
     """Acts on a batch of raw observations. The env keeps each seat's memory, which starts as None."""
 
     def __call__(self, observation: dict[str, np.ndarray], memories: Sequence[Any]) -> tuple[np.ndarray, list[Any]]: ...
+
+
+class ListReader(Opponent, Protocol):
+    """An opponent that can also act on a list of units, unless its `view` is None."""
+
+    @property
+    def view(self) -> View | None: ...
+
+    def choose(self, units: ActingUnits, memories: Sequence[Any]) -> tuple[np.ndarray, list[Any]]: ...
 
 
 class Learner(Opponent, Protocol):

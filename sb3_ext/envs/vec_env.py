@@ -8,7 +8,9 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
+from sb3_ext.core.deferred import DeferredDict
 from sb3_ext.core.preprocessing import Observation
+from sb3_ext.core.unit_lists import Choices
 from sb3_ext.envs.arena import Arena
 from sb3_ext.envs.front import RENDER_MODES, ArenaFront
 
@@ -29,9 +31,10 @@ class GameVecEnv(ArenaFront, VecEnv):
         VecEnv.__init__(self, arena.n_rows, observation_space, self.game.action_space)
         self.metadata = {"render_modes": RENDER_MODES, "render_fps": self.game.render_fps}  # type: ignore[dict-item]
 
-    def _observe(self) -> Observation:
-        observation = self.arena.observe()
-        self._mask = observation["mask"]
+    def _observe(self, defers: bool = False) -> Observation:
+        observation = self.arena.observe_later() if defers else self.arena.observe()
+        self._latest = DeferredDict()
+        self._latest.update(observation)  # a wrapper may replace the entries of the one that it is given
         return observation
 
     def reset(self) -> Observation:
@@ -41,17 +44,19 @@ class GameVecEnv(ArenaFront, VecEnv):
         self.arena.reset()
         return self._observe()
 
-    def step_async(self, actions: np.ndarray) -> None:
+    def step_async(self, actions: np.ndarray | Choices) -> None:
+        """After `Choices`, which only our collector gives, observations are not encoded until they are read."""
         self._pending = actions
 
     def step_wait(self) -> tuple[Observation, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         step = self.arena.step(self._pending)
+        defers = isinstance(self._pending, Choices)
         if step.dones.any():
-            self.arena.restart(step)
-        return self._observe(), *step
+            self.arena.restart(step, defers)
+        return self._observe(defers), *step
 
     def action_masks(self) -> np.ndarray:
-        return self._mask
+        return self._latest["mask"]
 
     def bot_actions(self, bot: str) -> np.ndarray:
         return self.arena.bot_actions(bot)

@@ -12,9 +12,11 @@ from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.deferred import Deferred
 from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.sight import Lens, records_of
+from sb3_ext.core.unit_lists import Choices
 from sb3_ext.core.wrappers import preprocessing_of
 from sb3_ext.networks.network import Network
 from sb3_ext.policies.actor import Actor
@@ -45,7 +47,7 @@ class Played(NamedTuple):
     """One step of the env."""
 
     observation: Observation  # before it, with its mask
-    actions: np.ndarray  # [n_envs, *action_space.shape]
+    actions: Any  # [n_envs, *action_space.shape], or `Choices` on the sparse path
     n_decisions: int
     new_obs: Any
     rewards: np.ndarray  # [n_envs]
@@ -93,7 +95,7 @@ class Collector(ABC, Generic[OrdersT]):
     # What a subclass provides
 
     @abstractmethod
-    def _decide(self, observation: Observation) -> tuple[np.ndarray, int]:
+    def _decide(self, observation: Observation) -> tuple[np.ndarray | Choices, int]:
         """Record a decision for each seat that has one. Returns all seats' actions, and how many decided."""
 
     @abstractmethod
@@ -121,8 +123,8 @@ class Collector(ABC, Generic[OrdersT]):
         return experience
 
     def callback_locals(self, played: Played) -> dict[str, Any]:
-        """What SB3's own loop shows to callbacks, beyond the env's step."""
-        return {}
+        """What SB3's own loop shows to callbacks, beyond the env's step. Values may be `Deferred`."""
+        return {"action_masks": Deferred(played.observation.get, "mask")}
 
     # The loop
 
@@ -168,12 +170,16 @@ class Collector(ABC, Generic[OrdersT]):
         masks = self.masks.masks(self.last_obs) if self.orders.use_masking else None
         return self._with_mask(self.last_obs, masks)
 
+    def _for_the_env(self, actions: np.ndarray) -> np.ndarray:
+        actions = actions.reshape(self.env.num_envs, *(self.env.action_space.shape or ()))
+        if self.arena is not None:  # a board of int64 would cost more to fill than to step
+            return actions
+        return actions.astype(self.env.action_space.dtype)
+
     def _play(self) -> Played:
         observation = self._observe()
-        actions, n_decisions = self._decide(observation)
-        actions = actions.reshape(self.env.num_envs, *(self.env.action_space.shape or ()))
-        if self.arena is None:  # for our games, a board of int64 would cost more to fill than to step
-            actions = actions.astype(self.env.action_space.dtype)
+        decided, n_decisions = self._decide(observation)
+        actions: Any = decided if isinstance(decided, Choices) else self._for_the_env(decided)
         started = time.perf_counter()
         new_obs, rewards, dones, infos = self.env.step(actions)
         seconds = time.perf_counter() - started

@@ -58,7 +58,7 @@ class QuantileCollector(Collector[Orders]):
         return actions, len(seats)
 
     def callback_locals(self, played: Played) -> dict[str, Any]:
-        return {"buffer_actions": played.actions}
+        return super().callback_locals(played) | {"buffer_actions": played.actions}
 
     def _credit(self, played: Played) -> None:
         self.buffer.add_rewards(played.rewards if self._normalizer is None else self._normalizer.get_original_reward())

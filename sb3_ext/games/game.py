@@ -1,7 +1,7 @@
 """What a game is to the rest of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import ClassVar, NamedTuple
@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from sb3_ext.core.layout import ActionLayout, sample_legal
 from sb3_ext.core.spaces import action_layout
+from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.games.seats import SeatTable, shared_seat_table
 from sb3_ext.util.errors import InputError
 
@@ -111,6 +112,22 @@ class Game(ABC):
     @abstractmethod
     def winner(self, match: int) -> int | None:
         """The side that won a finished match, or None for a draw."""
+
+    def can_list(self, view: View) -> bool:
+        """Whether `acting_units` gives this view. Networks that read no more are then spared `observe`."""
+        return False
+
+    def acting_units(self, seats: np.ndarray, view: View) -> ActingUnits:
+        """Exactly what that view would keep of `observe(seats)`."""
+        raise NotImplementedError
+
+    def observe_later(self, seats: np.ndarray) -> Callable[[], dict[str, np.ndarray]]:
+        """A call that gives what `observe(seats)` gives now, however far the game has gone on by then.
+
+        It is made only if a callback looks. So a game that lists its units should copy its state here, and no more.
+        """
+        observation = self.observe(seats)
+        return lambda: observation
 
     def forfeit_in(self, match: int) -> str | None:
         """If a finished match ended because an outside player crashed, hung or broke the protocol: who, and why.

@@ -10,6 +10,7 @@ import torch as th
 from torch import nn
 
 from sb3_ext.core.packing import Packed
+from sb3_ext.core.unit_lists import View
 from sb3_ext.util.errors import InputError, check_keys
 
 
@@ -46,6 +47,10 @@ class Network(nn.Module):
     def pack(self, batch: Packed) -> Packed:
         """Drop what `forward` does not read. The result is what buffers keep; packing it again changes nothing."""
         return batch
+
+    def view(self) -> View | None:
+        """What a game may list in place of its observation, if that is all that `pack` reads."""
+        return None
 
     def use_one_tower(self, tower: str) -> None:
         """Where actor and critic have separate towers, keep only "pi" or "vf", for both."""

@@ -6,6 +6,7 @@ import torch as th
 from torch import nn
 
 from sb3_ext.core.packing import Packed
+from sb3_ext.core.unit_lists import Window
 from sb3_ext.networks.network import BoardNetwork, Input, as_float, mlp
 from sb3_ext.util.errors import InputError, as_count, as_counts
 
@@ -47,6 +48,11 @@ class WindowNetwork(BoardNetwork):
         self.read_globals = nn.Linear(self.n_globals + 1, net_arch[0], bias=False)
         self.trunk = nn.Sequential(activation_fn(), *mlp(net_arch, activation_fn))
         self.critic = mlp((net_arch[-1] + self.n_globals + 1, net_arch[-1], net_arch[-1]), activation_fn)
+
+    def view(self) -> Window | None:
+        if type(self).pack is not WindowNetwork.pack:  # a subclass that may read more of the board
+            return None
+        return Window(self.window, self.window_planes)
 
     def pack(self, batch: Packed) -> Packed:
         """Keep each acting cell's window [N, inputs], still as bytes, in place of the board."""

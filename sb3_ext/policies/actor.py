@@ -26,22 +26,26 @@ class Actor(nn.Module):
         """Choices [N, K], and the recurrent states [B, *state_shape] after them."""
         raise NotImplementedError
 
-    @th.no_grad()
     def act(
         self, observation: Mapping[str, np.ndarray], deterministic: bool = False, states: np.ndarray | None = None
     ) -> np.ndarray:
-        """Actions [B, K] or [B, H, W, K] for a batch of observations with their mask.
+        """Actions [B, K] or [B, H, W, K] for a batch of observations with their mask."""
+        everyone = self.pack(observation)
+        return everyone.spread(self.decide(everyone, deterministic, states), observation["mask"].shape[1:-1])
+
+    @th.no_grad()
+    def decide(self, everyone: Packed, deterministic: bool = False, states: np.ndarray | None = None) -> th.Tensor:
+        """Choices [N, K].
 
         :param states: [B, *state_shape], advanced in place. A row with no decision costs nothing, and keeps its state.
         """
-        everyone, grid = self.pack(observation), observation["mask"].shape[1:-1]
         rows = everyone.deciding_rows()
         if not len(rows):
-            return everyone.spread(th.zeros((0, len(self.layout.nvec)), dtype=th.long), grid)
+            return th.zeros((0, len(self.layout.nvec)), dtype=th.long)
         batch = everyone if len(rows) == everyone.n_rows else everyone.select(rows)
         if states is not None:
             batch = batch.with_rows({STATE: th.from_numpy(states[rows])})
         choices, next_states = self.choose(batch, deterministic)
         if states is not None and next_states is not None:
             states[rows] = next_states.cpu().numpy()
-        return everyone.spread(choices, grid)
+        return choices

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sb3_ext.core.packing import Packed
 from sb3_ext.core.preprocessing import Observation, Preprocessing
+from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.policies.actor import Actor
 
 if TYPE_CHECKING:
@@ -33,12 +35,32 @@ class Agent:
         if self.actor.state_shape is None:
             observation, memories = self.preprocessing(observation, memories)
             return self.actor.act(observation, self.deterministic), memories
-        blank = (None, np.zeros(self.actor.state_shape, np.float32))
-        histories, last_states = zip(*(memory or blank for memory in memories), strict=True)
+        histories, states = self._recalled(memories)
         observation, frames = self.preprocessing(observation, histories)
-        states = np.stack(last_states)
         actions = self.actor.act(observation, self.deterministic, states)
         return actions, list(zip(frames, states, strict=True))
+
+    def _recalled(self, memories: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray]:
+        """A recurrent agent's earlier frames, and a copy of its states [B, *state_shape]."""
+        blank = (None, np.zeros(self.actor.state_shape or (), np.float32))
+        histories, states = zip(*(memory or blank for memory in memories), strict=True)
+        return histories, np.stack(states)
+
+    @property
+    def view(self) -> View | None:
+        """What a game may list for `choose`. None if the agent needs whole observations."""
+        if self.lens is None and self.preprocessing.changes_nothing:
+            return self.actor.network.view()
+        return None
+
+    def choose(self, units: ActingUnits, memories: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
+        """As calling the agent, but with options [N, K] for the listed cells."""
+        everyone = Packed.from_units(units)
+        if self.actor.state_shape is None:
+            return self.actor.decide(everyone, self.deterministic).cpu().numpy(), list(memories)
+        histories, states = self._recalled(memories)
+        options = self.actor.decide(everyone, self.deterministic, states)
+        return options.cpu().numpy(), list(zip(histories, states, strict=True))
 
     def snapshot(self) -> "Agent":
         """A copy that further training leaves as it is."""

@@ -1,6 +1,6 @@
 """Lux AI Season 2 as a `Game`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.core.spaces import MultiDiscreteArray, mask_space
+from sb3_ext.core.unit_lists import ActingUnits, View, Window
 from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick, Units
-from sb3_ext.games.lux import observation, official_actions
+from sb3_ext.games.lux import observation, official_actions, windows
 from sb3_ext.games.lux.accounts import REWARD_NAMES, is_out_of_range, play_turns
 from sb3_ext.games.lux.actions import DEPENDS_ON, NVEC, decode_actions
 from sb3_ext.games.lux.bots.batch import fill_grids
@@ -18,6 +19,7 @@ from sb3_ext.games.lux.early_game import start_match
 from sb3_ext.games.lux.kaggle_bot import RESERVE_SECONDS, TURN_SECONDS, KaggleBot
 from sb3_ext.games.lux.maps import generate_map
 from sb3_ext.games.lux.opening import opening_action
+from sb3_ext.games.lux.positions import Positions
 from sb3_ext.games.lux.replay import Replay
 from sb3_ext.games.lux.rules import factories_of, has_failed, is_over, lichen_of, score
 from sb3_ext.games.lux.state import DEED, new_matches
@@ -122,6 +124,16 @@ class LuxGame(Game):
 
     def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
         return observation.observe(self.matches, seats)
+
+    def can_list(self, view: View) -> bool:
+        return isinstance(view, Window)
+
+    def acting_units(self, seats: np.ndarray, view: View) -> ActingUnits:
+        assert isinstance(view, Window)
+        return windows.acting_units(self.matches, seats, view)
+
+    def observe_later(self, seats: np.ndarray) -> Callable[[], dict[str, np.ndarray]]:
+        return Positions(self.matches, seats).observe
 
     def _as_grids(self, actions: np.ndarray) -> np.ndarray:
         grids = np.ascontiguousarray(actions, np.uint8)

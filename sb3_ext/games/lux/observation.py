@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from sb3_ext.games.lux.actions import N_OPTIONS, encode_mask
-from sb3_ext.games.lux.board import is_dangerous, is_day, lichen_side, on_map, turns_left
+from sb3_ext.games.lux.board import factory_side, is_dangerous, is_day, lichen_side, on_map, turns_left
 from sb3_ext.games.lux.state import (
     DIG,
     DIRECTION,
@@ -28,7 +28,7 @@ from sb3_ext.games.lux.state import (
     Match,
     Robot,
 )
-from sb3_ext.games.lux.survey import TARGET_NAMES, TO_HOME, TO_RUBBLE, Survey, survey
+from sb3_ext.games.lux.survey import TARGET_NAMES, TO_HOME, TO_ICE, TO_ORE, TO_RUBBLE, Survey, survey
 
 FULL = 200  # a plane's highest value; with 255, SB3 would take the board for an image
 GLOBALS_BOUND = 5.0
@@ -51,6 +51,7 @@ _FACTORY_PLANES = (  # at a factory's centre; an own robot shows those of its ho
 _OFFSET_PLANES = tuple(f"{target}_{direction}" for target in TARGET_NAMES for direction in ("near", *_DIRECTIONS))
 PLANES = (*TERRAIN_PLANES, "factory_centre", *_ROBOT_PLANES, *_FACTORY_PLANES, *_OFFSET_PLANES)
 N_PLANES = len(PLANES)
+N_TERRAIN_PLANES = len(TERRAIN_PLANES)
 _ON_MAP, _RUBBLE, _ICE, _ORE, _BLOCKING = range(5)
 _LICHEN, _FACTORY, _ROBOT, _CENTRE, _WEIGHT, _CARGO, _POWER, _QUEUED, _DANGER, _HOME, _OFFSETS = map(
     PLANES.index,
@@ -59,6 +60,7 @@ _LICHEN, _FACTORY, _ROBOT, _CENTRE, _WEIGHT, _CARGO, _POWER, _QUEUED, _DANGER, _
         *("queued_dig", "danger_here", "factory_water", "home_near"),
     ),
 )
+_SHOWN_TARGETS = 1 << TO_ICE | 1 << TO_ORE | 1 << TO_RUBBLE
 
 _CLOCK = ("progress", "last_300_turns", "last_100_turns", "day", "cycle_sin", "cycle_cos", "lichen_lead")
 _TOTALS = ("factories", "lights", "heavies", "lichen", "lichen_tiles", "water", "thirst", "power")
@@ -123,37 +125,66 @@ def _describe_surroundings(match: Match, index: int, near: Survey, cell: np.ndar
 
 
 @njit(cache=True)
+def factory_centred_at(match: Match, x: int, y: int) -> int:
+    """Its index, or NONE."""
+    index = match.factory_at[x, y]
+    if index != NONE and match.factories[index].x == x and match.factories[index].y == y:
+        return index
+    return NONE
+
+
+@njit(cache=True)
+def describe_occupants(match: Match, near: Survey, x: int, y: int, cell: np.ndarray) -> None:
+    """Fill the planes of a tile's cell that follow the terrain's."""
+    factory = factory_centred_at(match, x, y)
+    if factory != NONE:
+        cell[_CENTRE] = FULL
+        _describe_factory(match, factory, near, cell)
+    robot = match.robot_at[x, y]
+    if robot != NONE:
+        _describe_robot(match, match.robots[robot], cell)
+        if near.home[robot] != NONE:
+            _describe_factory(match, near.home[robot], near, cell)
+            _describe_surroundings(match, robot, near, cell)
+
+
+@njit(cache=True, inline="always")
+def write_terrain(
+    match: Match, side: int, targets: np.ndarray, x: int, first_y: int, stop_y: int, out: np.ndarray, at: int, step: int
+) -> None:
+    """Write the terrain's planes for a run of tiles into flat zeros, from `at`, and `step` apart."""
+    rubble_scale = FULL / match.rules.max_rubble
+    lichen_scale = FULL / match.rules.max_lichen_per_tile
+    for y in range(first_y, stop_y):
+        tile = at + (y - first_y) * step
+        out[tile + _ON_MAP] = FULL
+        out[tile + _RUBBLE] = int(match.rubble[x, y] * rubble_scale)
+        if targets[x, y] & _SHOWN_TARGETS:
+            out[tile + _ICE] = FULL * match.ice[x, y]
+            out[tile + _ORE] = FULL * match.ore[x, y]
+            out[tile + _BLOCKING] = FULL * (targets[x, y] >> TO_RUBBLE & 1)
+        if match.strain[x, y] != NONE:
+            out[tile + _LICHEN + (lichen_side(match, x, y) != side)] = int(match.lichen[x, y] * lichen_scale)
+        if match.factory_at[x, y] != NONE:
+            out[tile + _FACTORY + (factory_side(match, x, y) != side)] = FULL
+        if match.robot_at[x, y] != NONE:
+            robot = match.robots[match.robot_at[x, y]]
+            out[tile + _ROBOT + (robot.side != side)] = FULL if robot.weight == HEAVY else FULL // 3
+
+
+@njit(cache=True)
 def encode_board(match: Match, side: int, board: np.ndarray) -> None:
     """Fill board [size, size, N_PLANES], which starts as zeros."""
     near = survey(match, side)
-    rubble_scale, lichen_scale = FULL / match.rules.max_rubble, FULL / match.rules.max_lichen_per_tile
-    for x in range(match.rules.map_size):
-        for y in range(match.rules.map_size):
-            board[x, y, _ON_MAP] = FULL
-            board[x, y, _RUBBLE] = int(match.rubble[x, y] * rubble_scale)
-            if near.targets[x, y]:
-                board[x, y, _ICE] = FULL * match.ice[x, y]
-                board[x, y, _ORE] = FULL * match.ore[x, y]
-                board[x, y, _BLOCKING] = FULL * (near.targets[x, y] >> TO_RUBBLE & 1)
-            if match.strain[x, y] != NONE:
-                board[x, y, _LICHEN + (lichen_side(match, x, y) != side)] = int(match.lichen[x, y] * lichen_scale)
-
-    for index in range(match.n_factories):
-        factory = match.factories[index]
+    size = match.rules.map_size
+    flat = board.reshape(-1)
+    for x in range(size):
+        write_terrain(match, side, near.targets, x, 0, size, flat, x * size * N_PLANES, N_PLANES)
+    for factory in match.factories[: match.n_factories]:
         if factory.alive:
-            x, y = factory.x, factory.y
-            board[x - 1 : x + 2, y - 1 : y + 2, _FACTORY + (factory.side != side)] = FULL
-            board[x, y, _CENTRE] = FULL
-            _describe_factory(match, index, near, board[x, y])
-
-    for index in range(match.n_robots):
-        robot = match.robots[index]
-        cell = board[robot.x, robot.y]
-        cell[_ROBOT + (robot.side != side)] = FULL if robot.weight == HEAVY else FULL // 3
-        _describe_robot(match, robot, cell)
-        if near.home[index] != NONE:
-            _describe_factory(match, near.home[index], near, cell)
-            _describe_surroundings(match, index, near, cell)
+            describe_occupants(match, near, factory.x, factory.y, board[factory.x, factory.y])
+    for robot in match.robots[: match.n_robots]:
+        describe_occupants(match, near, robot.x, robot.y, board[robot.x, robot.y])
 
 
 @njit(cache=True)

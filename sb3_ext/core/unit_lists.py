@@ -1,0 +1,46 @@
+"""The sparse path's two messages: the units that act, from a game, and their choices, back to it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+
+class Window(NamedTuple):
+    """What an acting cell sees of a board [H, W, C], as one row of values.
+
+    First comes the square around the cell, [size, size, planes] flattened, with zeros beyond the board's edge.
+    The cell's own remaining C - planes values follow.
+    """
+
+    size: int
+    planes: int
+
+
+#: What a network reads of an observation: windows, or a form that the network and a game know by name.
+View: TypeAlias = Window | str
+
+
+class ActingUnits(NamedTuple):
+    """The N cells of B seats that have a legal option, ordered by seat and then by cell. All arrays are new."""
+
+    n_rows: int  # B
+    rows: np.ndarray  # [N] int64, each cell's place among the B seats
+    cells: np.ndarray  # [N] int64, flat index on the board; 0 for flat actions
+    masks: np.ndarray  # [N, M] True where legal
+    per_row: dict[str, np.ndarray]  # each [B, ...], such as "globals"
+    windows: np.ndarray | None = None  # [N, values], for a `Window`
+
+
+class Choices(NamedTuple):
+    """What the N acting cells of B seats do. Every other cell's action is 0."""
+
+    rows: np.ndarray  # [N]
+    cells: np.ndarray  # [N]
+    options: np.ndarray  # [N, K]
+
+    def spread(self, n_rows: int, shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+        """Whole actions [B, *shape]."""
+        actions = np.zeros((n_rows, *shape), dtype)
+        actions.reshape(n_rows, -1, self.options.shape[1])[self.rows, self.cells] = self.options
+        return actions
