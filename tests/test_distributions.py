@@ -7,6 +7,8 @@ from gymnasium import spaces
 from sb3_contrib.common.maskable.distributions import MaskableMultiCategoricalDistribution
 
 from sb3_ext import MaskedDistribution, MultiDiscreteArray, distributions
+from sb3_ext.core.layout import ActionLayout
+from sb3_ext.policies.distribution_kernels import log_probs_and_entropy, sample_with_log_probs
 
 NVEC = (3, 2, 4)
 SPACE = MultiDiscreteArray((1, 1), NVEC, depends_on={1: (0, 0), 2: (0, (0, 2))})
@@ -94,3 +96,48 @@ def test_extreme_logits_never_give_an_illegal_action_or_nan():
     for actions in (distribution.sample(), distribution.mode()):
         assert mask[th.arange(5000), actions].all()
     assert th.autograd.grad(distribution.entropy().sum(), logits)[0].isfinite().all()
+
+
+LAYOUTS = [
+    ActionLayout((40,)),
+    ActionLayout((2, 30, 3)),
+    ActionLayout((4, 6, 5, 3), ((0, 1, (0,)), (2, 1, (1, 4)), (3, 1, (1,))), is_grid=True),
+]
+
+
+def scattered(layout, scale=3.0):
+    """Some components have no legal option, and the last decision has no cell."""
+    th.manual_seed(0)
+    logits = (scale * th.randn(300, layout.n_options)).requires_grad_()
+    return MaskedDistribution(layout, logits, th.rand(logits.shape) < 0.4, th.arange(300) // 6, 51)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("scale", [3.0, 1e6])
+def test_the_compiled_sample_is_torchs(layout, scale):
+    choices, log_probs = sample_with_log_probs(scattered(layout, scale))
+    next_number = th.rand(1)
+    distribution = scattered(layout, scale)
+    assert th.equal(choices, distribution.sample())
+    assert th.rand(1) == next_number
+    th.testing.assert_close(log_probs, distribution.log_prob(choices, per_cell=True))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_compiled_log_probs_entropy_and_gradient_are_torchs(layout):
+    distribution = scattered(layout)
+    actions = distribution.sample()
+    actions[:20] = 1  # often illegal
+    weights = th.randn(len(actions))
+    compiled = log_probs_and_entropy(distribution, actions)
+    plain = (distribution.log_prob(actions, per_cell=True), distribution.entropy().mean())
+    assert type(compiled[0].grad_fn) is not type(plain[0].grad_fn)
+    th.testing.assert_close(compiled, plain)
+    totals = [log_probs @ weights + 70 * entropy for log_probs, entropy in (compiled, plain)]
+    th.testing.assert_close(*(th.autograd.grad(total, distribution.logits)[0] for total in totals))
+
+
+def test_the_compiled_sample_is_legal_for_logits_that_are_not_numbers():
+    distribution = MaskedDistribution(LAYOUTS[0], th.full((9, 40), th.nan), th.eye(40)[5:14] > 0, th.arange(9), 9)
+    with pytest.warns(UserWarning, match="not finite"):
+        assert sample_with_log_probs(distribution)[0].flatten().tolist() == list(range(5, 14))

@@ -1,5 +1,7 @@
 """An optimiser's gradient as one vector, so that averaging, measuring and clipping it are one operation each."""
 
+import math
+
 import torch as th
 
 _NORM_FLOOR = 1e-6  # as in torch's `clip_grad_norm_`
@@ -24,9 +26,9 @@ class FlatGradient:
         self._message = self._weights[0].new_zeros(sum(sizes) + 2)
         self._vector = self._message[:-2]
         self._kl, self._n_minibatches = self._message[-2:]
-        # The strides are the weight's own, since a convolution's may be channels-last.
+        # Each is laid out like its weight, which for a convolution may be channels-last.
         self._views = [
-            part.as_strided(weight.shape, weight.stride())
+            part.as_strided(weight.shape, th.empty_like(weight).stride())
             for part, weight in zip(self._vector.split(sizes), self._weights, strict=True)
         ]
 
@@ -62,7 +64,11 @@ class FlatGradient:
 
     def clip(self, max_norm: float | None) -> th.Tensor:
         """Returns the norm that it had. If that is not finite, the gradient becomes zero. Waits for no device."""
-        norm = th.linalg.vector_norm(self._vector)
+        norm = self._vector.dot(self._vector).sqrt()
+        if norm.is_cpu and math.isfinite(size := norm.item()):
+            if max_norm is not None and size + _NORM_FLOOR > max_norm:
+                self._vector.mul_(max_norm / (size + _NORM_FLOOR))
+            return norm
         if max_norm is not None:
             self._vector.mul_((max_norm / (norm + _NORM_FLOOR)).clamp(max=1))
         self._vector.masked_fill_(~norm.isfinite(), 0)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
+import numpy as np
 import torch as th
 from torch import nn
 
+from sb3_ext.algorithms.adam import Stepper
 from sb3_ext.algorithms.gradient import FlatGradient, Peers
 from sb3_ext.policies.base import NetworkPolicy
 
@@ -42,6 +44,14 @@ class Update(NamedTuple):
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
+def _keep_freed_memory() -> None:
+    """Once glibc has seen a block this large freed, it keeps smaller ones for reuse (see M_MMAP_THRESHOLD in mallopt).
+
+    Otherwise it hands a minibatch's tensors back to the system, and the next one pays for every page again.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 class Learner(nn.Module, Generic[SettingsT]):
     """A subclass lists its `phases`, and has a method for the losses of each. It knows no env and no model."""
 
@@ -54,6 +64,7 @@ class Learner(nn.Module, Generic[SettingsT]):
         super().__init__()
         self.policy = policy
         self.figures: dict[str, float] = {}
+        _keep_freed_memory()
 
     def phases(self, buffer: Any) -> Iterator[Phase]:
         """Each is run before the next is asked for, so it may depend on what those before have learned."""
@@ -75,16 +86,17 @@ class Learner(nn.Module, Generic[SettingsT]):
         """Returns how many epochs it began."""
         self.policy.set_training_mode(True)
         gradient = FlatGradient(phase.optimizer)
+        stepper = Stepper(phase.optimizer)
         history: _History = defaultdict(list)
         n_epochs = 0
         goes_on = True
         while goes_on and n_epochs < phase.n_epochs:
             n_epochs += 1
-            goes_on = self._run_epoch(phase, gradient, history)
+            goes_on = self._run_epoch(phase, gradient, stepper, history)
         self._report(phase, history)
         return n_epochs
 
-    def _run_epoch(self, phase: Phase, gradient: FlatGradient, history: _History) -> bool:
+    def _run_epoch(self, phase: Phase, gradient: FlatGradient, stepper: Stepper, history: _History) -> bool:
         """False if it has ended early."""
         for kl in self._gradients(phase, gradient, history):
             if self._has_moved_too_far(kl):
@@ -94,7 +106,7 @@ class Learner(nn.Module, Generic[SettingsT]):
             # Asking a GPU would wait for it. There, `clip` has emptied the gradient, and `_report` raises.
             if norm.is_cpu and not math.isfinite(norm):
                 self._refuse_gradient({name: float(values[-1]) for name, values in history.items()})
-            phase.optimizer.step()
+            stepper.step()
         return True
 
     def _gradients(self, phase: Phase, gradient: FlatGradient, history: _History) -> Iterator[th.Tensor | None]:

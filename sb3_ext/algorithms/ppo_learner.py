@@ -8,12 +8,14 @@ from typing import TypeVar
 import torch as th
 
 from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
-from sb3_ext.algorithms.maths import approximate_kl, clipped_surrogate, value_loss
+from sb3_ext.algorithms.maths import value_loss
+from sb3_ext.algorithms.surrogate import surrogate
 from sb3_ext.core.distributions import MaskedDistribution
 from sb3_ext.core.packing import Packed
 from sb3_ext.experience.advantages import standardized
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, Samples
 from sb3_ext.policies.actor_critic import Values
+from sb3_ext.policies.distribution_kernels import log_probs_and_entropy
 from sb3_ext.policies.policies import MaskedPolicy
 
 _MOST_WEIGHT = 2.0  # of a decision that an older policy made
@@ -67,35 +69,37 @@ class PPOLearner(Learner[PPOSettingsT]):
         return _summed(actor, self.value_losses(values, samples, self.settings.clip_range_vf))
 
     def imitation_losses(self, distribution: MaskedDistribution, samples: Samples) -> Losses:
-        loss = -distribution.log_prob(samples.actions).mean()
+        log_probs, _ = log_probs_and_entropy(distribution, samples.actions)
+        loss = -log_probs.sum() / distribution.n_rows
         return {"loss": loss, "cloning_loss": loss}
 
     def policy_losses(self, distribution: MaskedDistribution, samples: Samples) -> Losses:
         """Terms of cells are summed within a decision, so both kinds of ratio start with the same gradient."""
         settings = self.settings
-        log_ratios, advantages = self._ratios_and_advantages(distribution, samples)
-        policy_loss = clipped_surrogate(log_ratios, advantages, settings.clip_range).sum() / distribution.n_rows
-        with th.set_grad_enabled(th.is_grad_enabled() and settings.ent_coef > 0):
-            entropy_loss = -distribution.entropy().mean()
+        log_probs, entropy = log_probs_and_entropy(distribution, samples.actions)
+        log_ratios, advantages = self._ratios_and_advantages(distribution, log_probs, samples)
+        clipped = surrogate(log_ratios, advantages, settings.clip_range, distribution.n_rows)
         return {
-            "loss": policy_loss + settings.ent_coef * entropy_loss,
-            "policy_gradient_loss": policy_loss,
-            "entropy_loss": entropy_loss,
-            "approx_kl": approximate_kl(log_ratios.detach()),
-            "clip_fraction": (log_ratios.detach().expm1().abs() > settings.clip_range).float().mean(),
+            "loss": clipped.loss.sub(entropy, alpha=settings.ent_coef) if settings.ent_coef else clipped.loss,
+            "policy_gradient_loss": clipped.loss,
+            "entropy_loss": -entropy.detach(),
+            "approx_kl": clipped.approx_kl,
+            "clip_fraction": clipped.clip_fraction,
         }
 
-    def _ratios_and_advantages(self, distribution: MaskedDistribution, samples: Samples) -> tuple[th.Tensor, th.Tensor]:
+    def _ratios_and_advantages(
+        self, distribution: MaskedDistribution, log_probs: th.Tensor, samples: Samples
+    ) -> tuple[th.Tensor, th.Tensor]:
         """Log-ratios and advantages: both [N] where each cell has its own ratio, and else both [B]."""
         cells = samples.observations.per_cell
         advantages = self._normalized(samples.advantages)
-        log_ratios = distribution.log_prob(samples.actions, per_cell=True) - cells["log_prob"]
+        log_ratios = log_probs - cells["log_prob"]
         lags = cells.get("lag")
         if self.settings.unit_share is not None:
             own = self._normalized(cells["unit_advantage"])
-            advantages = advantages[distribution.rows].lerp(own, self.settings.unit_share)
+            advantages = advantages.index_select(0, distribution.rows).lerp(own, self.settings.unit_share)
         elif self.settings.per_cell_ratio:
-            advantages = advantages[distribution.rows]
+            advantages = advantages.index_select(0, distribution.rows)
         else:
             log_ratios = distribution.sum_by_row(log_ratios)
             lags = None if lags is None else distribution.sum_by_row(lags)
@@ -105,7 +109,9 @@ class PPOLearner(Learner[PPOSettingsT]):
         return log_ratios - lags, advantages * lags.exp().clamp(max=_MOST_WEIGHT)
 
     def _normalized(self, advantages: th.Tensor) -> th.Tensor:
-        return standardized(advantages) if self.settings.normalize_advantage else advantages
+        if not self.settings.normalize_advantage or self.peers.count > 1:
+            return advantages  # with peers, they come standardised over the minibatches of all
+        return standardized(advantages)
 
     def value_losses(self, values: Values, samples: Samples, clip_range: float | None) -> Losses:
         total = value_loss(values.seats, samples.old_values, samples.returns, clip_range)
@@ -113,7 +119,7 @@ class PPOLearner(Learner[PPOSettingsT]):
         if self.settings.unit_share is not None and values.units is not None:
             cells = samples.observations.per_cell
             mean = value_loss(values.units, cells["unit_value"], cells["unit_return"], clip_range)
-            losses["unit_value_loss"] = mean * len(values.units) / len(values.seats)
+            losses["unit_value_loss"] = mean * (len(values.units) / len(values.seats))
             total = total + losses["unit_value_loss"]
         return {"loss": self.settings.vf_coef * total, **losses}
 

@@ -6,7 +6,7 @@ so that sums over options run along N.
 """
 
 import math
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from sb3_ext.core.layout import ActionLayout, acting_cells
 from sb3_ext.util.errors import InputError, warn
 
 # Finite, so that a component with no legal option gives no NaN; exp() of it is exactly zero.
-_FLOOR = -1e30
+FLOOR = -1e30
 _SB3_FLOOR = -1e8
 _MOST_PADDING = 3  # how many times its smallest a block's largest component may be
 
@@ -95,20 +95,25 @@ class MaskedDistribution:
         self.logits = logits
         self.rows = rows
         self.n_rows = n_rows
+        self.mask = mask
         self._tables = _tables(layout, logits.device)
-        self._normalize(logits, mask)
 
-    def _normalize(self, logits: th.Tensor, mask: th.Tensor) -> None:
-        self._mask = mask
-        if len(self.layout.nvec) == 1:  # left in the order it came in, since its one component may be very wide
-            self._legal = self._padded(mask)
-            self._log_probs = self._padded(logits.float().where(mask, _FLOOR).log_softmax(1))
-            return
-        self._legal = [x & block.is_real for x, block in zip(self._padded(mask), self._tables.blocks, strict=True)]
-        self._log_probs = [
-            scores.where(legal, _FLOOR).log_softmax(dim=0)
-            for scores, legal in zip(self._padded(logits.float()), self._legal, strict=True)
-        ]
+    # These two wait until they are read, which the compiled kernels never do.
+
+    @cached_property
+    def _legal(self) -> list[th.Tensor]:
+        if len(self.layout.nvec) == 1:
+            return self._padded(self.mask)
+        return [x & block.is_real for x, block in zip(self._padded(self.mask), self._tables.blocks, strict=True)]
+
+    @cached_property
+    def _log_probs(self) -> list[th.Tensor]:
+        with th.enable_grad():  # `sample` may be the first to ask, and `log_prob` the next
+            logits = self.logits.float()
+            if len(self.layout.nvec) == 1:  # left in the order it came in, since its one component may be very wide
+                return self._padded(logits.where(self.mask, FLOOR).log_softmax(1))
+            pairs = zip(self._padded(logits), self._legal, strict=True)
+            return [scores.where(legal, FLOOR).log_softmax(dim=0) for scores, legal in pairs]
 
     @staticmethod
     def from_dense(space: Any, logits: th.Tensor, mask: th.Tensor) -> "DenseDistribution":
@@ -187,14 +192,14 @@ class MaskedDistribution:
         """A NaN among a component's logits would spread to its illegal options too."""
         if (logits := without_nans(self.logits)) is self.logits:
             return self
-        return MaskedDistribution(self.layout, logits, self._mask, self.rows, self.n_rows)
+        return MaskedDistribution(self.layout, logits, self.mask, self.rows, self.n_rows)
 
     # What sb3-contrib's distributions offer.
 
     @property
     def distributions(self) -> list[Categorical]:
         """One for each component, with the masked `probs` and `logits` of each decision, or on a grid of each cell."""
-        logits = self.logits.float().where(self._mask, _SB3_FLOOR)
+        logits = self.logits.float().where(self.mask, _SB3_FLOOR)
         if not self.layout.is_grid:  # a row with no legal action is uniform, as it is there
             logits = logits.new_zeros((self.n_rows, self.layout.n_options)).index_copy(0, self.rows, logits)
         return [Categorical(logits=part) for part in logits.split(list(self.layout.nvec), dim=1)]
@@ -215,10 +220,12 @@ class MaskedDistribution:
         if self.layout.is_grid:
             raise InputError("On a grid the mask decides which cells are computed: pass it to get_distribution.")
         if masks is None:
-            mask = th.ones_like(self._mask)
+            mask = th.ones_like(self.mask)
         else:
             mask = th.as_tensor(masks, dtype=th.bool, device=self.logits.device).reshape(self.n_rows, -1)[self.rows]
-        self._normalize(self.logits, mask)
+        self.mask = mask
+        for stale in ("_legal", "_log_probs"):
+            vars(self).pop(stale, None)
 
 
 class DenseDistribution(MaskedDistribution):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch as th
+from numba import njit
 
 from sb3_ext.experience.ledger import NONE, Settled
 
@@ -52,14 +53,21 @@ def gae(
     discounts: [D] what the next decision is worth from there; zero where the episode ended.
     successors: [D] the index of that later decision, or -1 if its value is folded into the reward.
     """
-    advantages = [0.0] * (len(rewards) + 1)  # index -1 reads the spare last entry
-    deltas = (rewards + discounts * np.append(values, 0)[successors] - values).tolist()
-    decays = (gae_lambda * discounts).tolist()
-    following = successors.tolist()
-    for index in reversed(range(len(rewards))):
-        advantages[index] = deltas[index] + decays[index] * advantages[following[index]]
-    return np.array(advantages[:-1], np.float32)
+    deltas = rewards + discounts * np.append(values, 0)[successors] - values
+    decays = gae_lambda * discounts
+    return _summed_backwards(deltas.astype(np.float64), decays.astype(np.float64), successors.astype(np.int64))
+
+
+@njit(cache=True)
+def _summed_backwards(deltas: np.ndarray, decays: np.ndarray, successors: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(deltas) + 1)  # index -1 reads the spare last entry
+    for index in range(len(deltas) - 1, -1, -1):
+        sums[index] = deltas[index] + decays[index] * sums[successors[index]]
+    return sums[:-1].astype(np.float32)
 
 
 def standardized(advantages: th.Tensor) -> th.Tensor:
-    return (advantages - advantages.mean()) / (advantages.std() + 1e-8) if len(advantages) > 1 else advantages
+    if len(advantages) < 2:
+        return advantages
+    std, mean = th.std_mean(advantages)
+    return (advantages - mean).div_(std.item() + 1e-8 if std.is_cpu else std + 1e-8)

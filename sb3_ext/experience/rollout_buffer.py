@@ -236,12 +236,12 @@ class CompactRolloutBuffer(MaskableRolloutBuffer):
             now[chunk.per_cell["place"]] = log_probs_now(chunk.to(self.device)).cpu()
         self._parts = [batch.with_cells(lag=now - batch.per_cell["log_prob"])]
 
-    def standardize_advantages(self) -> None:
+    def standardize_advantages(self, standardize: Callable[[th.Tensor], th.Tensor] = standardized) -> None:
         """Over the whole rollout."""
-        self.advantages = standardized(th.from_numpy(self.advantages)).numpy()
+        self.advantages = standardize(th.from_numpy(self.advantages)).numpy()
         cells = self._whole().per_cell
         if "unit_advantage" in cells:
-            cells["unit_advantage"] = standardized(cells["unit_advantage"])
+            cells["unit_advantage"] = standardize(cells["unit_advantage"])
 
     # Reading
 
