@@ -1,7 +1,5 @@
 """What every algorithm owes its users."""
 
-import functools
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -129,10 +127,11 @@ def documented_pairs():
     rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in section.splitlines() if line[:1] == "|"]
     families = {"all": list(ALGORITHMS), "PPO family": ALGORITHMS.keys() - OFF_POLICY, "muzero": ["muzero"], "-": []}
     return [
-        (policy, env_id, algo, algo in families[cell])
+        (policy, env_id, algo)
         for policy, *cells in rows[2:]
         for env_id, cell in zip(rows[0][1:], cells, strict=True)
         for algo in ALGORITHMS
+        if algo in families[cell]
     ]
 
 
@@ -141,11 +140,26 @@ def small_env(env_id):
     return make_vec_env("Nim-v0" if env_id == "Discrete" else env_id, 2, opponents="self", **small)
 
 
-unplayed_env = functools.cache(small_env)
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "env_id", "message"),
+    [
+        (MQRDQN, "WindowPolicy", "LuxS2-v0", "MQRDQN needs Discrete actions.*mppo, mppg, mppo_dna and mppo_lstm take"),
+        (MuZero, "MlpPolicy", "LuxS2-v0", "MuZero needs Discrete actions, since it values each whole action"),
+        (MPPO, "UNetPolicy", "Discrete", "UNet needs MultiDiscreteArray actions.*MlpPolicy takes any space"),
+        (MQRDQN, "ResNetPolicy", "Battle-v0", "ResNet needs MultiDiscreteArray actions"),
+        (MuZero, "ResNetPolicy", "Discrete", r"ResNetPolicy needs a board 'obs' \[H, W, C\]; got \(12,\)"),
+        (MPPO, "LinearActorPolicy", "LuxS2-v0", "LinearActorPolicy needs a 16x16 board.*this one is 20x20"),
+        (MPPG, "FlatCnnPolicy", "Discrete", "FlatCnnPolicy needs the hex battle's 12,685 values"),
+        (MPPOLSTM, "InfluencePolicy", "LuxS2-v0", "InfluencePolicy needs the hex battle's 12,685 values"),
+    ],
+)
+def test_a_pair_that_does_not_go_together_is_refused_with_the_reason(algorithm, policy, env_id, message):
+    with pytest.raises(InputError, match=message):
+        algorithm(policy, small_env(env_id))
 
 
-@pytest.mark.parametrize(("policy", "env_id", "algo", "fits"), documented_pairs())
-def test_every_pair_in_the_docs_trains_and_every_other_is_refused(policy, env_id, algo, fits):
+@pytest.mark.parametrize(("policy", "env_id", "algo"), documented_pairs())
+def test_every_pair_in_the_docs_trains(policy, env_id, algo):
     algorithm = next(each for each in QUICK if each.algo_name == algo)
     narrow = {each.__name__: settings for each, settings in NARROW.items()}.get(policy, {})
     if (algo, policy) == ("muzero", "ResNetPolicy"):
@@ -156,11 +170,7 @@ def test_every_pair_in_the_docs_trains_and_every_other_is_refused(policy, env_id
         else {"n_steps": 2, "n_epochs": 1}
     )
     settings = QUICK[algorithm] | tiny | {"policy_kwargs": QUICK[algorithm].get("policy_kwargs", {}) | narrow}
-    env = small_env(env_id) if fits else unplayed_env(env_id)
-    if not fits:
-        with pytest.raises(InputError, match="needs"):
-            algorithm(policy, env, **settings)
-        return
+    env = small_env(env_id)
     model = algorithm(policy, env, seed=0, **settings)
     before = weights(model)
     assert not np.array_equal(weights(model.learn(8)), before)
