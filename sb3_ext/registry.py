@@ -212,15 +212,15 @@ def algorithm_class(algo: str) -> "type[MaskedAlgorithm]":
 
 def load_model(path: str, **kwargs: Any) -> "MaskedAlgorithm":
     """A checkpoint of any of our algorithms."""
-    import torch as th
-
+    from sb3_ext.core.randomness import random_streams_kept
     from sb3_ext.storage.checkpoints import read_manifest
 
     algo = read_manifest(path)["algo"]
     check_choice("algorithm in the checkpoint", algo, ALGORITHMS)
     # Building a model draws weights and reseeds. Neither may disturb a run that only wants an opponent.
-    with th.random.fork_rng(devices=[]):
-        return algorithm_class(algo).load(path, **{"seed": None, **kwargs})
+    with random_streams_kept():
+        kwargs.setdefault("seed", None)
+        return algorithm_class(algo).load(path, **kwargs)
 
 
 def load_agent(path: str, game: "Game", deterministic: bool = False, simulations: int | None = None) -> "Agent":

@@ -75,7 +75,7 @@ def python(tmp_path, offline_environ):
 def run(capsys, tmp_path, monkeypatch):
     """Runs one of our commands in this process, and returns its error or else what it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [])  # `train` replaces it
+    monkeypatch.setattr(sys, "argv", ["sb3-ext"])  # `train` replaces it
 
     def command(*args):
         capsys.readouterr()

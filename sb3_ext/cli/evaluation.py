@@ -23,6 +23,7 @@ from sb3_ext.cli.options import (
     WandbProject,
     warn_of_no_effect,
 )
+from sb3_ext.evaluation.jobs import Jobs
 from sb3_ext.storage.trust import distrusting
 from sb3_ext.util.errors import InputError, as_count, as_number, check_choice
 
@@ -32,6 +33,7 @@ Maps = Annotated[
     typer.Option(help="Maps' names or files, or other env ids of the game.", show_default="the model's own"),
 ]
 Episodes = Annotated[int, typer.Option(min=1, help="Games for each pairing, half on each side; up to a million.")]
+JobCount = Annotated[int, typer.Option("--jobs", help="Processes that play at once. The results are the same.")]
 _POLL_SECONDS = 30
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON. The rows then go to standard error.")]
 
@@ -53,6 +55,7 @@ def evaluate(
     wandb_project_name: WandbProject = "sb3",
     wandb_entity: WandbEntity = None,
     untrusted: Untrusted = False,
+    jobs: JobCount = 1,
 ) -> None:
     """Report wins, draws, losses and game statistics on each map against each opponent, with 95% intervals.
 
@@ -73,7 +76,7 @@ def evaluate(
     results = []
     with distrusting(untrusted):
         contest = Contest(str(model_in(model)), "self", env, seed, deterministic, settings, simulations=simulations)
-        rows = evaluate_all(contest, opponents, episodes, maps)
+        rows = evaluate_all(contest, opponents, episodes, maps, Jobs(jobs, gym_packages or []))
         with closing(Tracker(tracking, "evaluate", str(model), {**vars(contest), "episodes": episodes})) as tracker:
             for row in rows:
                 results.append(row)
@@ -110,6 +113,7 @@ def watch(
     wandb_entity: WandbEntity = None,
     simulations: Simulations = None,
     untrusted: Untrusted = False,
+    jobs: JobCount = 1,
 ) -> None:
     """Evaluate each new checkpoint once, into SQLite and TensorBoard.
 
@@ -138,7 +142,7 @@ def watch(
     tracking = contests.tracking_from(track, wandb_project_name, wandb_entity)
     with closing(Tracker(tracking, "watch", f"{source} {shard}", {"source": source, "shard": shard})) as tracker:
         print(f"Watching {source}; results go to {output}", flush=True)
-        watcher = Watcher(found, terms, output, share, tracker, timeout, gif, gym_packages or [])
+        watcher = Watcher(found, terms, output, share, tracker, timeout, gif, Jobs(jobs, gym_packages or []))
         with distrusting(untrusted), suppress(KeyboardInterrupt):
             if left := watcher.run(None if once else poll):
                 raise InputError(f"{left} checkpoints could not be evaluated, or their results not written back.")
@@ -154,6 +158,7 @@ def rate(
     output: Annotated[Path, typer.Option("--output", "-o", help="The plot to write.")] = Path("ratings.png"),
     as_json: AsJson = False,
     untrusted: Untrusted = False,
+    jobs: JobCount = 1,
 ) -> None:
     """Let all play all, and print and plot their ratings.
 
@@ -171,8 +176,9 @@ def rate(
     contests.check_terms(env, seed, episodes)
     contests.check_output("-o", output)
     settings = contests.contest_settings(env_kwargs, {"opponents": "the list of players"})
+    terms = Contest("", "self", env, seed, env_kwargs=settings)
     with distrusting(untrusted):
-        results = ratings.play_league(players, Contest("", "self", env, seed, env_kwargs=settings), episodes, report)
+        results = ratings.play_league(players, terms, episodes, report, Jobs(jobs, gym_packages or []))
     rated = ratings.ratings_from(results)
     if as_json:
         print(json.dumps({"ratings": [row._asdict() for row in rated], "results": results}, indent=2))

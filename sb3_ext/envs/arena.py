@@ -77,6 +77,9 @@ class Arena(ArenaLink):
     :param max_forfeits: how many games in a row a bot may forfeit before `step` raises its error; None is any number
     """
 
+    #: How many games of its own sequence each table skips after being seeded.
+    first_game = 0
+
     def __init__(
         self,
         game_class: Callable[..., Game],
@@ -150,7 +153,9 @@ class Arena(ArenaLink):
         """Each table draws its games from a stream of its own, so they do not depend on what happens at others."""
         *self._streams, own = np.random.SeedSequence(seed).spawn(len(self.tables) + 1)
         self._rng = np.random.default_rng(own)
-        self._games_begun = [0] * len(self.tables)
+        for stream in self._streams:
+            stream.spawn(self.first_game)
+        self._games_begun = [self.first_game] * len(self.tables)
 
     # What an algorithm asks
 

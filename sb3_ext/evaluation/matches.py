@@ -1,16 +1,19 @@
 """An agent's results against one opponent."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 import torch as th
+from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.envs.arena import Arena
+from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
 from sb3_ext.games.program import is_program
 from sb3_ext.registry import (
     TEST_SEEDS,
@@ -29,6 +32,7 @@ from sb3_ext.util.errors import InputError, as_count, check_choice
 MAX_EPISODES = 1_000_000
 MAX_SEED = 2**32 - 1
 _MAX_TABLES = 32
+_MAX_PARTS = 64  # of one pairing
 _MAX_PROGRAM_TABLES = 2  # each is a process
 _HOPELESS_FORFEITS = 4  # at every table, with no game finished: a bot that hangs would take hours to forfeit them all
 _TRAINING_ONLY = ("opponents", "pool", "side", "mirror", "max_forfeits")
@@ -81,9 +85,12 @@ class Contest:
 
 
 class Venue:
-    """The env and the agent of a `Contest`. The agent has one side of each table, and changes sides each game."""
+    """The env and the agent of a `Contest`. The agent has one side of each table, and changes sides each game.
 
-    def __init__(self, contest: Contest, n_tables: int, **extra_settings: Any) -> None:
+    :param first_game: how many games of its own sequence each table skips
+    """
+
+    def __init__(self, contest: Contest, n_tables: int, first_game: int = 0, **extra_settings: Any) -> None:
         if contest.opponent == "":
             raise InputError("An opponent's name is empty.")
         contest = contest.resolved()
@@ -97,6 +104,7 @@ class Venue:
         probe.close()
         self.env: VecEnv = make_vec_env(self.env_id, n_tables * self.team_size, TEST_SEEDS + seed, **settings)
         self.arena: Arena = self.env.arena
+        self.arena.first_game = first_game
         self.game = self.arena.game
         self.agent: Any
         if contest.is_bot:
@@ -106,7 +114,8 @@ class Venue:
         else:
             self.agent = load_agent(contest.model, self.game, contest.deterministic, contest.simulations)
             self.arena.bind_learner(self.agent)
-        th.manual_seed(seed)
+        agents_seed = int(np.random.SeedSequence([seed, first_game]).generate_state(1)[0]) if first_game else seed
+        set_random_seed(agents_seed)
 
     def ticks(self) -> Iterator[list[dict[str, Any]]]:
         """Play without end, giving each tick's infos, one for each table."""
@@ -138,47 +147,101 @@ def _count_tables(episodes: int, opponent: str) -> int:
     return next((n for n in range(most, most // 2, -1) if episodes % n == 0), most)
 
 
-def _play_games(venue: Venue, shares: list[int]) -> tuple[list[dict[str, Any]], int]:
-    """The games that had a result, and the number of forfeits.
+class _Part(NamedTuple):
+    """Some rounds of a pairing, in each of which every table plays one game. It depends on no other part."""
 
-    :param shares: how many games each table plays. "The first to finish" would favour short games.
-    """
-    games: list[dict[str, Any]] = []
-    played = [0] * len(shares)
-    first_forfeit = None
-    for infos in venue.ticks():
-        for table, info in enumerate(infos):
-            if "match" not in info or played[table] == shares[table]:
-                continue
-            played[table] += 1
-            match = info["match"]
-            first_forfeit = first_forfeit or match["forfeit"]
-            if match["forfeit"] is None:
-                games.append({"outcome": match["outcome"], "stats": match["stats"], **info["episode"]})
-        if not games and (played == shares or min(played) >= _HOPELESS_FORFEITS):
-            raise InputError(f"Every game was forfeited ({sum(played)} played). {first_forfeit}")
-        if played == shares:
-            break
-    return games, sum(played) - len(games)
+    contest: Contest
+    first_game: int
+    shares: list[int]  # how many games each table plays: "the first to finish" would favour short games
 
 
-def evaluate(contest: Contest, episodes: int) -> dict[str, Any]:
+class _Played(NamedTuple):
+    games: list[dict[str, Any]]  # that had a result
+    forfeits: list[str]  # the reason for each
+    map_name: str
+
+
+def _parts_of(contest: Contest, episodes: int) -> list[_Part]:
+    """They are the same for any number of jobs, and so are the results."""
+    n_tables = _count_tables(episodes, contest.opponent)
+    totals = np.array([len(share) for share in np.array_split(range(episodes), n_tables)])
+    n_rounds = int(totals.max())
+    blocks = np.array_split(range(n_rounds), min(n_rounds, _MAX_PARTS))
+    return [_Part(contest, int(rounds[0]), np.clip(totals - rounds[0], 0, len(rounds)).tolist()) for rounds in blocks]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """With more, torch adds in another order, and a game can take another course."""
+    n_threads = th.get_num_threads()
+    th.set_num_threads(1)
+    try:
+        yield
+    finally:
+        th.set_num_threads(n_threads)
+
+
+def _play_part(part: _Part) -> _Played:
+    venue = Venue(part.contest, len(part.shares), part.first_game)
+    played = _Played([], [], venue.game.map_name or venue.env_id)
+    left = list(part.shares)
+    with closing(venue.env), _one_thread():
+        for infos in venue.ticks():
+            for table, info in enumerate(infos):
+                if "match" not in info or not left[table]:
+                    continue
+                left[table] -= 1
+                match = info["match"]
+                if match["forfeit"] is None:
+                    played.games.append({"outcome": match["outcome"], "stats": match["stats"], **info["episode"]})
+                else:
+                    played.forfeits.append(match["forfeit"])
+            if not any(left) or _is_hopeless(played, len(left)):
+                break
+    return played
+
+
+def _is_hopeless(played: _Played, n_tables: int) -> bool:
+    return not played.games and len(played.forfeits) >= _HOPELESS_FORFEITS * n_tables
+
+
+def _joined(parts: Iterator[_Played], n_tables: int) -> _Played:
+    """Refuses a pairing in which no game had a result."""
+    whole = next(parts)
+    while not _is_hopeless(whole, n_tables) and (part := next(parts, None)) is not None:
+        whole.games.extend(part.games)
+        whole.forfeits.extend(part.forfeits)
+    if not whole.games:
+        raise InputError(f"Every game was forfeited ({len(whole.forfeits)} played). {whole.forfeits[0]}")
+    return whole
+
+
+def evaluate_each(contests: Sequence[Contest], episodes: int, jobs: Jobs = ONE_JOB) -> Iterator[dict[str, Any]]:
     """Wins, draws, losses and mean statistics over `episodes` games, half on each side, less any that are forfeited."""
     episodes = as_count("episodes", episodes, 1, MAX_EPISODES)
-    n_tables = _count_tables(episodes, contest.opponent)
-    venue = Venue(contest, n_tables)
-    with closing(venue.env):
-        games, forfeits = _play_games(venue, [len(share) for share in np.array_split(range(episodes), n_tables)])
+    plans = [_parts_of(contest, episodes) for contest in contests]
+    with closing(jobs.map(_play_part, [part for parts in plans for part in parts])) as results:
+        for contest, parts in zip(contests, plans, strict=True):
+            yield _row(contest, _joined(islice(results, len(parts)), len(parts[0].shares)))
+
+
+def evaluate(contest: Contest, episodes: int, jobs: Jobs = ONE_JOB) -> dict[str, Any]:
+    (row,) = evaluate_each([contest], episodes, jobs)
+    return row
+
+
+def _row(contest: Contest, played: _Played) -> dict[str, Any]:
+    games = played.games
     outcomes = [game["outcome"] for game in games]
     rewards = [game["r"] for game in games]
     return {
         "opponent": contest.opponent,
-        "map": venue.game.map_name or venue.env_id,
+        "map": played.map_name,
         "episodes": len(games),
         "wins": outcomes.count(1),
         "draws": outcomes.count(0),
         "losses": outcomes.count(-1),
-        "forfeits": forfeits,
+        "forfeits": len(played.forfeits),
         "win_rate": outcomes.count(1) / len(games),
         "win_rate_interval": share_interval(outcomes.count(1), len(games)),
         "mean_length": float(np.mean([game["l"] for game in games])),
@@ -189,7 +252,11 @@ def evaluate(contest: Contest, episodes: int) -> dict[str, Any]:
 
 
 def evaluate_all(
-    contest: Contest, opponents: Sequence[str] | None, episodes: int, maps: Sequence[str] | None = None
+    contest: Contest,
+    opponents: Sequence[str] | None,
+    episodes: int,
+    maps: Sequence[str] | None = None,
+    jobs: Jobs = ONE_JOB,
 ) -> Iterator[dict[str, Any]]:
     """On each map against each opponent, or the game's usual ones. All are checked before this returns."""
     places = [contest.on_map(name) for name in maps or [""]]
@@ -199,4 +266,4 @@ def evaluate_all(
     contests = [place.against(name) for place in places for name in opponents]
     for each in contests:
         Venue(each, 1).env.close()
-    return (evaluate(each, episodes) for each in contests)
+    return evaluate_each(contests, episodes, jobs)

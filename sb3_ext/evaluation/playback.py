@@ -9,9 +9,9 @@ from typing import Any
 
 import imageio.v2 as imageio
 import numpy as np
-import torch as th
 from PIL import Image
 
+from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.envs.window import Window
 from sb3_ext.evaluation.matches import Contest, Venue
 from sb3_ext.util.errors import InputError, as_count, as_number, check_choice
@@ -106,9 +106,5 @@ def play(
 
 def film(contest: Contest, output: Path) -> None:
     """For the middle of a run, whose own random numbers are left as they were."""
-    state = np.random.get_state()
-    try:
-        with th.random.fork_rng(devices=[]):
-            play(contest, output)
-    finally:
-        np.random.set_state(state)
+    with random_streams_kept():
+        play(contest, output)

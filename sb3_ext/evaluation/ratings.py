@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from openskill.models import BradleyTerryFull
 
-from sb3_ext.evaluation.matches import Contest, Venue, evaluate
+from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
+from sb3_ext.evaluation.matches import Contest, Venue, evaluate_each
 from sb3_ext.games.program import is_program
 from sb3_ext.storage.checkpoints import model_in
 from sb3_ext.util.errors import InputError
@@ -52,7 +53,11 @@ def ratings_from(results: Sequence[dict[str, Any]]) -> list[Rating]:
 
 
 def play_league(
-    players: Sequence[str], terms: Contest, episodes: int, report: Callable[[dict[str, Any]], None]
+    players: Sequence[str],
+    terms: Contest,
+    episodes: int,
+    report: Callable[[dict[str, Any]], None],
+    jobs: Jobs = ONE_JOB,
 ) -> list[dict[str, Any]]:
     """One result for each pair. The env and its settings are those of `terms`, or else the first checkpoint's."""
     players = sorted(dict.fromkeys(players), key=is_program)  # a program can only be an opponent
@@ -73,8 +78,8 @@ def play_league(
     for second in players[1:]:  # a misspelt name must not wait for the games before it
         Venue(contests[players[0], second], 1).env.close()
     results = []
-    for (first, _), contest in contests.items():
-        results.append({"player": first, **evaluate(contest, episodes)})
+    for (first, _), row in zip(contests, evaluate_each(list(contests.values()), episodes, jobs), strict=True):
+        results.append({"player": first, **row})
         report(results[-1])
     return results
 

@@ -16,6 +16,7 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 
 from sb3_ext.evaluation.isolation import CallFailed, Isolated
+from sb3_ext.evaluation.jobs import Jobs
 from sb3_ext.evaluation.matches import Contest, evaluate_all
 from sb3_ext.evaluation.playback import play
 from sb3_ext.evaluation.sources import Source
@@ -69,11 +70,11 @@ class Shard:
         return int(hashlib.sha256(name.encode()).hexdigest(), 16) % self.count == self.index
 
 
-def _evaluate(path: Path, terms: Terms, packages: list[str], gif: Path | None) -> tuple[int, list[dict[str, Any]]]:
-    for package in packages:
+def _evaluate(path: Path, terms: Terms, jobs: Jobs, gif: Path | None) -> tuple[int, list[dict[str, Any]]]:
+    for package in jobs.packages:
         import_users_module(package)
     contest = replace(terms.contest, model=str(path))
-    results = list(evaluate_all(contest, terms.opponents, terms.episodes, terms.maps))
+    results = list(evaluate_all(contest, terms.opponents, terms.episodes, terms.maps, jobs))
     if gif is not None:
         try:
             play(contest.on_map(terms.maps and terms.maps[0]).against(results[0]["opponent"]), gif)
@@ -91,7 +92,7 @@ class Watcher:
     tracker: Tracker
     timeout: float
     makes_gifs: bool
-    packages: list[str]
+    jobs: Jobs
 
     def run(self, poll_seconds: float | None) -> int:
         """Until stopped; or, with no `poll_seconds`, one pass. Returns how many checkpoints were not seen through."""
@@ -119,7 +120,7 @@ class Watcher:
             with tempfile.TemporaryDirectory() as folder:
                 if (path := self.source.fetch(*key[:2], Path(folder))) is None:
                     return False
-                call = partial(_evaluate, path, self.terms, self.packages, self._gif(key))
+                call = partial(_evaluate, path, self.terms, self.jobs, self._gif(key))
                 try:
                     self._record(database, key, *evaluator.call(call, self.timeout))
                 except CallFailed as failure:  # a half-written file too: once whole, it has another digest

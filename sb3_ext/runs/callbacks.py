@@ -1,35 +1,20 @@
 """What a run does between steps, besides keeping `resume.zip`: evaluation, GIFs, W&B and pauses."""
 
-import random
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch as th
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.logger import KVWriter
 
 from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.evaluation.matches import Contest
 from sb3_ext.evaluation.playback import film
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.util.errors import InputError
-
-
-@contextmanager
-def random_streams_kept() -> Iterator[None]:
-    """Whatever the block draws or seeds in torch, numpy and Python, training goes on as if it had not run."""
-    python_state = random.getstate()
-    numpy_state = np.random.get_state()
-    gpus = range(th.cuda.device_count()) if th.cuda.is_initialized() else ()
-    try:
-        with th.random.fork_rng(devices=gpus):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 class CallFunction(BaseCallback):

@@ -13,10 +13,11 @@ import torch as th
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import sync_envs_normalization
 
+from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.core.search_space import Dimension, with_values
 from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
 from sb3_ext.registry import default_settings, observation_settings
-from sb3_ext.runs.callbacks import AtSteps, random_streams_kept
+from sb3_ext.runs.callbacks import AtSteps
 from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.recipes import tuned
 from sb3_ext.runs.resolved import Evaluation

@@ -12,10 +12,11 @@ from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback,
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
+from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.registry import VALIDATION_SEEDS, algorithm_class
-from sb3_ext.runs.callbacks import CallFunction, EvaluationCallback, GifCallback, TrackingCallback, random_streams_kept
+from sb3_ext.runs.callbacks import CallFunction, EvaluationCallback, GifCallback, TrackingCallback
 from sb3_ext.runs.envs import close_envs, make_envs
 from sb3_ext.runs.folder import NORMALIZER_FILE, REPLAY_BUFFER_FILE, RunFolder, read_plan
 from sb3_ext.runs.normalization import carry_on

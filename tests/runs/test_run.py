@@ -10,8 +10,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext import MPPO, InputError
 from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.registry import ALGORITHMS
-from sb3_ext.runs.callbacks import random_streams_kept
 from sb3_ext.runs.folder import RunFolder
 from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.run import Run
