@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_ext.core.schedules import parse_schedule
-from sb3_ext.util.errors import as_count, as_number, check_choice, check_keys, keywords_of
+from sb3_ext.util.errors import InputError, warn, as_count, as_number, check_choice, check_keys, keywords_of
 
 Check = Callable[[str, Any], Any]  # from a setting's name and value to the value that is kept
 
@@ -48,6 +48,8 @@ def parsed_by(parse: Callable[[Any], Any]) -> Check:
 
 def check_buffer_kwargs(name: str, kwargs: Any, buffer_class: type) -> None:
     """A user's subclass may take keywords that it does not name."""
+    if "discount_ticks" in kwargs:
+        warn(f"{name}' discount_ticks has no effect: set discount_per.")
     if buffer_class.__module__.startswith("sb3_ext."):
         passed = {"buffer_size", "observation_space", "action_space", "device", "n_envs", "gamma", "gae_lambda"}
         check_keys(f"{name} setting", kwargs, keywords_of(buffer_class) - passed - {"optimize_memory_usage"})
@@ -58,8 +60,11 @@ _BUILT_IN = {
         ("policy_kwargs", "buffer_size", "replay_buffer_class", "replay_buffer_kwargs"), "Pass it to a new model."
     ),
     **dict.fromkeys(("rollout_buffer_class", "rollout_buffer_kwargs"), "Pass it to a new model, or to load()."),
+    "stats_window_size": "Pass it to a new model, or to load().",
     "seed": "Call set_random_seed().",
 }
+
+_OF_SOME = ("rollout_workers",)  # every algorithm has the attribute
 
 
 class CheckedAlgorithm(BaseAlgorithm):
@@ -76,10 +81,22 @@ class CheckedAlgorithm(BaseAlgorithm):
             return
         if name in _BUILT_IN:
             warnings.warn(f"Assigning {name} does not change a model that is built. {_BUILT_IN[name]}", stacklevel=2)
+        if name in _OF_SOME and name not in self.checks:
+            raise InputError(f"{type(self).__name__} has no setting {name}.")
         if name in self.checks:
-            value = self.checks[name](name, value)
+            value = self._checked(name, value)
         object.__setattr__(self, name, value)
         self._take_up(name)
+
+    def _checked(self, name: str, value: Any) -> Any:
+        """Like SB3, a model takes any float that is assigned to it."""
+        try:
+            return self.checks[name](name, value)
+        except InputError as error:
+            if not isinstance(value, float):
+                raise
+            warn(f"{error} It is used all the same, but load() will need another value for it.")
+            return value
 
     def _take_up(self, name: str) -> None:
         """Renew what was derived from a setting that has just been assigned. Most are simply read on each rollout."""

@@ -1,7 +1,9 @@
 """The wrappers that a model was trained under: noting them, applying them to another seat, and saying what differs."""
 
 import copy
+import inspect
 import json
+import pickle
 import pkgutil
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,7 +38,11 @@ _HARMLESS = (
     vec_env.VecMonitor,
     vec_env.VecVideoRecorder,
 )
-_KWARGS = "_saved_kwargs"  # where gymnasium's own wrappers keep their arguments
+_GYMNASIUMS_KWARGS = "_saved_kwargs"
+_RECIPES_KWARGS = "_recipe_kwargs"
+_RECIPES_RECORDS = "sb3_ext_wrapper_records"
+_CALLS_WATCHED = 10
+_MOST_DRIFT = 0.25  # of a deviation
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,17 @@ class WrapperRecord:
     kwargs: dict[str, Any] | None = None
 
 
+_KINDS = {kind: WrapperRecord(f"(some {kind.__name__})") for kind in (gym.ObservationWrapper, gym.ActionWrapper)}
+
+
 def wrap(env: gym.Env, wrappers: Iterable[tuple[type[gym.Wrapper], Mapping[str, Any]]]) -> gym.Env:
     """Apply a recipe's wrappers, innermost first, so that checkpoints can note their arguments."""
     for wrapper_class, kwargs in wrappers:
         env = wrapper_class(env, **kwargs)
-        vars(env).setdefault(_KWARGS, dict(kwargs))
+        if type(env) is wrapper_class:  # a function may have built it with any arguments
+            setattr(env, _RECIPES_KWARGS, dict(kwargs))
+    if isinstance(env, gym.Wrapper):  # for the day that it runs in another process
+        setattr(env, _RECIPES_RECORDS, tuple(map(_record, _that_matter(list(layers_of(env))[:-1]))))
     return env
 
 
@@ -74,11 +86,17 @@ def _is_a_function(wrapper: Any) -> bool:
     return _keeps_steps_of(wrapper, gym.ObservationWrapper) or _keeps_steps_of(wrapper, gym.ActionWrapper)
 
 
+def _known_kwargs(wrapper: gym.Wrapper) -> dict[str, Any] | None:
+    if _RECIPES_KWARGS in vars(wrapper):
+        return vars(wrapper)[_RECIPES_KWARGS]
+    _, *parameters = inspect.signature(type(wrapper)).parameters
+    recorded = vars(wrapper).get(_GYMNASIUMS_KWARGS, {})  # perhaps only those of a class that it extends
+    return recorded if recorded.keys() == set(parameters) else None
+
+
 def _plain_kwargs(wrapper: gym.Wrapper) -> dict[str, Any] | None:
     """None if they are unknown, or more than plain data."""
-    kwargs = vars(wrapper).get(_KWARGS)
-    if kwargs is None:
-        return {} if len(keywords_of(type(wrapper))) == 1 else None
+    kwargs = _known_kwargs(wrapper)
     try:
         json.dumps(kwargs)
     except (TypeError, ValueError):
@@ -93,26 +111,32 @@ def _record(wrapper: Any) -> WrapperRecord:
     return WrapperRecord(kind.__name__, f"{kind.__module__}:{kind.__qualname__}", kwargs)
 
 
+def _that_matter(layers: list[Any]) -> list[Any]:
+    """From outermost first to innermost first."""
+    return [layer for layer in reversed(layers) if not _is_harmless(layer)]
+
+
 def live_wrappers(env: vec_env.VecEnv) -> list[Any]:
-    """Those that matter and that `Preprocessing` does not stand for, innermost first."""
+    """Those in this process that matter and that `Preprocessing` does not stand for, innermost first."""
     *layers, base = layers_of(env)
     carried = carried_layers(env)
     layers = [layer for layer in layers if layer not in carried]
     if isinstance(base, vec_env.DummyVecEnv):
         layers += list(layers_of(base.envs[0]))[:-1]
-    return [layer for layer in reversed(layers) if not _is_harmless(layer)]
+    return _that_matter(layers)
+
+
+def _records_in_processes(env: vec_env.SubprocVecEnv) -> tuple[WrapperRecord, ...]:
+    """Of wrappers that no recipe applied, only the kind can be asked for without risking the process."""
+    if env.has_attr(_RECIPES_RECORDS):
+        return env.get_attr(_RECIPES_RECORDS, 0)[0]
+    return tuple(record for kind, record in _KINDS.items() if env.env_is_wrapped(kind, 0)[0])
 
 
 def records_of(env: vec_env.VecEnv) -> tuple[WrapperRecord, ...]:
-    records = [_record(wrapper) for wrapper in live_wrappers(env)]
-    if isinstance(env.unwrapped, vec_env.SubprocVecEnv):  # only their names come through the pipe for certain
-        # Such as "<Monitor<Mine<CartPoleEnv<CartPole-v1>>>>", or "<Monitor<Mine<Own instance>>>" with no spec.
-        text = re.sub(r"<\w+(<[^<>]*>| instance)>+$", "", env.env_method("__str__", indices=0)[0])
-        names = text.split("<")[1:]
-        harmless = {kind.__name__ for kind in _HARMLESS} | {"ActionMasker"}
-        inner = [WrapperRecord(name) for name in reversed(names) if name.isidentifier() and name not in harmless]
-        records = inner + records
-    return tuple(records)
+    base = env.unwrapped
+    inner = _records_in_processes(base) if isinstance(base, vec_env.SubprocVecEnv) else ()
+    return (*inner, *map(_record, live_wrappers(env)))
 
 
 def warn_left_out(records: Iterable[WrapperRecord] | None, who: str) -> None:
@@ -131,6 +155,21 @@ class _Seat(gym.Env):
         self.action_space = action_space
 
 
+def _twin_of(wrapper: gym.Wrapper, inner: gym.Env) -> gym.Wrapper | None:
+    """A copy around `inner`, with its own state and no way into the learner's seat. None if it cannot be copied."""
+    game_env: Any = wrapper.unwrapped
+    memo: dict[int, Any] = {id(each): None for each in (*layers_of(wrapper.env), game_env.arena, game_env.game)}
+    memo[id(wrapper.env)] = inner
+    try:
+        return copy.deepcopy(wrapper, memo)
+    except (TypeError, pickle.PicklingError):
+        return None
+
+
+def _state_of(wrapper: gym.Wrapper) -> list[str]:
+    return [repr(value) for name, value in vars(wrapper).items() if name != "env"]
+
+
 class Lens:
     """A model's observation and action wrappers, for a batch of a game's seats."""
 
@@ -138,6 +177,7 @@ class Lens:
         self._outermost: gym.Env = _Seat(observation_space, action_space)
         #: Those that it cannot apply. They are named once it is used, since many envs seat no agent.
         self.left_out: list[WrapperRecord] = []
+        self._n_calls = 0
 
     @classmethod
     def from_live(cls, env: vec_env.VecEnv) -> "Lens":
@@ -148,12 +188,11 @@ class Lens:
         game_env = base.envs[0].unwrapped
         lens = cls(game_env.observation_space, game_env.action_space)
         for wrapper in live_wrappers(env):
-            if _is_a_function(wrapper):
-                twin = copy.copy(wrapper)
-                twin.env = lens._outermost
-                lens._outermost = twin
-            else:
+            twin = _twin_of(wrapper, lens._outermost) if _is_a_function(wrapper) else None
+            if twin is None:
                 lens.left_out.append(_record(wrapper))
+            else:
+                lens._outermost = twin
         return lens
 
     @classmethod
@@ -185,10 +224,16 @@ class Lens:
         for wrapper in wrappers:
             if not hasattr(type(wrapper), method):
                 continue
+            state = _state_of(wrapper) if self._n_calls <= _CALLS_WATCHED else None
             try:
                 rows = [getattr(wrapper, method)(row) for row in rows]
             except AttributeError as error:  # it reads the env under it, which only the learner's seat has
                 warn_left_out([_record(wrapper)], f"Since it needs an env of its own ({error}), this seat")
+            if state is not None and state != _state_of(wrapper):
+                warn(
+                    f"The wrapper {type(wrapper).__name__} keeps a state. Outside the learner's own seats, all share "
+                    "one, so the agent may not play as it learned to."
+                )
         return rows
 
     def observe(self, observation: Observation) -> Observation:
@@ -197,6 +242,7 @@ class Lens:
         self.left_out = []
         if not self._wrappers():
             return observation
+        self._n_calls += 1
         rows = [dict(zip(observation, values, strict=True)) for values in zip(*observation.values(), strict=True)]
         rows = self._through(reversed(self._wrappers()), "observation", rows)
         if not isinstance(rows[0], Mapping):
@@ -222,8 +268,8 @@ def differences(
     if trained.mean_and_std.keys() != now.mean_and_std.keys():
         before, after = (", ".join(each.mean_and_std) or "nothing" for each in (trained, now))
         found.append(f"VecNormalize normalised {before}, and now {after}")
-    elif any(not now.mean_and_std[name][0].any() and mean.any() for name, (mean, _) in trained.mean_and_std.items()):
-        found.append("VecNormalize has lost its statistics (load them with VecNormalize.load)")
+    elif any(_has_drifted(moments, now.mean_and_std[name]) for name, moments in trained.mean_and_std.items()):
+        found.append("VecNormalize has other statistics (load the model's own with VecNormalize.load)")
     elif trained.mean_and_std and trained.clip != now.clip:
         found.append(f"clip_obs was {trained.clip:g}, and is now {now.clip:g}")
     if trained_under is None:
@@ -231,7 +277,7 @@ def differences(
     if (trained.n_frames, trained.oldest_first) != (now.n_frames, now.oldest_first):
         found.append(f"frame_stack was {_stacking(trained)}, and is now {_stacking(now)}")
     records = records_of(env)
-    if len(records) != len(trained_under) or not all(map(_may_be_the_same, trained_under, records)):
+    if not _may_be_the_same(trained_under, records):
         before, after = (", ".join(map(_as_call, each)) or "none" for each in (trained_under, records))
         found.append(f"the wrappers were {before}, and are now {after}")
     return found
@@ -241,8 +287,21 @@ def _stacking(preprocessing: Preprocessing) -> str:
     return f"{preprocessing.n_frames}, oldest first" if preprocessing.oldest_first else str(preprocessing.n_frames)
 
 
-def _may_be_the_same(one: WrapperRecord, other: WrapperRecord) -> bool:
-    return one.name == other.name and (None in (one.kwargs, other.kwargs) or one.kwargs == other.kwargs)
+def _has_drifted(trained: tuple[np.ndarray, np.ndarray], now: tuple[np.ndarray, np.ndarray]) -> bool:
+    """Whether some value is normalised noticeably differently."""
+    (mean, std), (mean_now, std_now) = trained, now
+    if mean.shape != mean_now.shape:
+        return True
+    return bool((np.abs(mean_now - mean) + np.abs(std_now - std) > _MOST_DRIFT * std + 1e-3).any())
+
+
+def _may_be_the_same(before: Sequence[WrapperRecord], after: Sequence[WrapperRecord]) -> bool:
+    if before and after and any(record in _KINDS.values() for record in (*before, *after)):
+        return True
+    return len(before) == len(after) and all(
+        one.name == other.name and (None in (one.kwargs, other.kwargs) or one.kwargs == other.kwargs)
+        for one, other in zip(before, after, strict=True)
+    )
 
 
 def _as_call(record: WrapperRecord) -> str:

@@ -103,6 +103,21 @@ class CompactReplayBuffer(ReplayBuffer):
         return self._n_added >= self.buffer_size
 
     @property
+    def rewards(self) -> np.ndarray:  # type: ignore[override]
+        """[size] for each place that is filled. One that is open, or only a last observation, has 0."""
+        return self._records["reward"][: self.size()]
+
+    @property
+    def actions(self) -> np.ndarray:  # type: ignore[override]
+        return self._records["action"][: self.size()]
+
+    @property
+    def observations(self) -> Any:  # type: ignore[override]
+        """[size, ...] what the network keeps of them."""
+        entries = {name: x[: self.size()] for name, x in self._entries.items() if name != "mask" and name[0] != "@"}
+        return entries if isinstance(self.observation_space, spaces.Dict) else entries.get("obs", entries)
+
+    @property
     def nbytes(self) -> int:
         """When full."""
         return self._records.nbytes + sum(values.nbytes for values in self._entries.values())

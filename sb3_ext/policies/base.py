@@ -9,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, maybe_transpose
 
-from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE
+from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, mask_entry_in
 from sb3_ext.core.packing import Packed
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.spaces import as_flags, as_mask, check_observation_space, entries_of, has_mask, mask_shape
@@ -89,6 +89,20 @@ class NetworkPolicy(BasePolicy):
             network_kwargs["activation_fn"] = getattr(th.nn, activation)
         self.network_kwargs = network_kwargs
 
+    def _network_setting(self, name: str) -> Any:
+        parameters = inspect.signature(self.network_class).parameters
+        if name not in parameters:
+            raise AttributeError(name)
+        return self.network_kwargs.get(name, parameters[name].default)
+
+    @property
+    def net_arch(self) -> Any:
+        return self._network_setting("net_arch")
+
+    @property
+    def activation_fn(self) -> Any:
+        return self._network_setting("activation_fn")
+
     def _new_network(self) -> Network:
         check_observation_space(self.observation_space)
         entries = entries_of(self.observation_space)
@@ -158,7 +172,7 @@ class NetworkPolicy(BasePolicy):
                 "Pass action_masks to predict; in place of SB3's evaluate_policy and EvalCallback, use sb3-contrib's "
                 "maskable ones. Or train and play under sb3_ext.MaskInObservation."
             )
-        return observation.get("action_mask") if self.mask_source == ENTRY else None
+        return observation.get(mask_entry_in(observation) or "") if self.mask_source == ENTRY else None
 
     def as_batch(self, observation: Any, action_masks: Any = None) -> tuple[Observation, bool]:
         """As `obs_to_tensor`, without its copies, and for a board of any size where the network takes one."""

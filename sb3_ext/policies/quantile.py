@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from sb3_contrib.qrdqn.policies import QRDQNPolicy
@@ -16,7 +17,7 @@ from sb3_ext.networks.budget import WeightBudget
 from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.network import Network
 from sb3_ext.policies.actor import Actor
-from sb3_ext.policies.base import NetworkPolicy
+from sb3_ext.policies.base import NetworkPolicy, with_mask
 from sb3_ext.util.errors import as_count
 
 _MOST_QUANTILES = 10_000
@@ -33,8 +34,11 @@ class QuantileNetwork(Actor):
         network.use_one_tower("pi")
         self.n_quantiles, self.head = n_quantiles, network.make_head(layout.n_options, n_quantiles)
 
-    def forward(self, batch: Packed) -> th.Tensor:
-        """[B, Q, A], for a batch in which every row has a legal action."""
+    def forward(self, batch: Packed | th.Tensor | dict[str, th.Tensor]) -> th.Tensor:
+        """[B, Q, A], for a batch in which every row has a legal action. As in SB3, it may be `obs_to_tensor`'s."""
+        if not isinstance(batch, Packed):
+            everything = np.ones(self.layout.n_options, bool)
+            batch = Packed.from_observation(with_mask(batch, spaces.Discrete(len(everything)), everything))
         features, _ = self.network(self.network.pack(batch).to(next(self.head.parameters()).device))
         return self.head(features).view(features.shape[0], self.n_quantiles, -1)
 

@@ -25,22 +25,7 @@ from stable_baselines3.common.utils import ConstantSchedule
 from sb3_ext.util.errors import InputError, blaming
 from sb3_ext.util.yaml_text import MOST_LEVELS, MOST_VALUES, parse_setting, shortened
 
-# Those of the names in the zoo's own scope that a recipe can have a use for.
-_RECIPE_SCOPE: dict[str, Any] = {
-    "ConstantSchedule": ConstantSchedule,
-    "OrderedDict": collections.OrderedDict,
-    "Path": pathlib.Path,
-    "RMSpropTFLike": RMSpropTFLike,
-    "gym": gym,
-    "importlib": importlib,
-    "nn": th.nn,
-    "np": np,
-    "os": os,
-    "sb3": sb3,
-    "spaces": gym.spaces,
-    "sys": sys,
-    "th": th,
-}
+_ZOOS_SCOPE = "rl_zoo3.exp_manager"  # the module in which the zoo itself evaluates a recipe's text
 _MOST_BITS = 1024  # no float is larger
 _ENDS_LIKE_A_COPY = re.compile(r" \(\d+\)\.\w+$")  # as in "map (1).txt"
 
@@ -113,7 +98,9 @@ def check_extent(value: Any) -> None:
         raise OverflowError(f"it nests more than {MOST_LEVELS} levels deep")
 
 
-def evaluate(name: str, text: str, scope: Mapping[str, Any] = _RECIPE_SCOPE) -> Any:
+def evaluate(name: str, text: str, scope: Mapping[str, Any] | None = None) -> Any:
+    if scope is None:
+        scope = vars(importlib.import_module(_ZOOS_SCOPE))
     with blaming(f"Cannot read {name}, {shortened(text)!r}, as Python"):
         tree = ast.fix_missing_locations(_Bounding().visit(ast.parse(text.strip(), mode="eval")))
         bounded = {function.__name__: function for function in (_power, _shift, _product, _range)}

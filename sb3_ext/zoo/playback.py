@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecNormalize
 
+from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.core.arena_link import arena_of
 from sb3_ext.core.spaces import has_mask
 from sb3_ext.core.wrappers import with_stacked_frames, wrapped_with_mask
@@ -20,6 +21,7 @@ from sb3_ext.evaluation.runs import DEFAULT_FOLDERS, run_numbers
 from sb3_ext.registry import ALGORITHMS, load_agent, playback_settings
 from sb3_ext.runs.envs import close_envs, subprocess_envs
 from sb3_ext.runs.folder import FLAGS_FILE, NORMALIZER_FILE, RECIPE_FILE
+from sb3_ext.runs.normalization import carry_on
 from sb3_ext.runs.resolved import check_wrappers
 from sb3_ext.runs.saved_yaml import read_saved
 from sb3_ext.storage.checkpoints import read_settings
@@ -43,7 +45,7 @@ def _read_recipe(settings_dir: Path) -> dict[str, Any]:
 
 
 class Playback:
-    """Wraps three names of `rl_zoo3.utils`."""
+    """Wraps four names of `rl_zoo3.utils`."""
 
     def __init__(
         self, get_model_path: Callable[..., Any], make_vec_env: Callable[..., VecEnv], frame_stack: type
@@ -100,4 +102,22 @@ class Playback:
         return env
 
     def VecFrameStack(self, env: VecEnv, n_stack: int) -> VecEnv:
-        return (self._frame_stack if self._model_path is None else with_stacked_frames)(env, n_stack)
+        if self._model_path is None:
+            return self._frame_stack(env, n_stack)
+        return with_stacked_frames(MaskedAlgorithm._wrap_env(env), n_stack)  # training transposes images first too
+
+    @property
+    def VecNormalize(self) -> type[VecNormalize]:
+        playback = self
+
+        class UnderTheModelsStatistics(VecNormalize):
+            @staticmethod
+            def load(load_path: str, venv: VecEnv) -> VecNormalize:
+                """The zoo's file has the run's latest statistics, whichever of its checkpoints is played."""
+                normalizer = VecNormalize.load(load_path, venv)
+                if playback._model_path is not None:
+                    with without_traceback():
+                        carry_on(normalizer, playback._model_path)
+                return normalizer
+
+        return UnderTheModelsStatistics

@@ -28,5 +28,5 @@ def install() -> None:
     utils.StoreDict.__call__ = storing_settings(utils.StoreDict.__call__)  # type: ignore[method-assign]
     exp_manager.make_vec_env = env_maker(exp_manager.make_vec_env)
     playback = Playback(utils.get_model_path, env_maker(utils.make_vec_env), utils.VecFrameStack)
-    for name in ("get_model_path", "make_vec_env", "VecFrameStack"):
+    for name in ("get_model_path", "make_vec_env", "VecFrameStack", "VecNormalize"):
         setattr(utils, name, getattr(playback, name))

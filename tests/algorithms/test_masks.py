@@ -13,6 +13,7 @@ from sb3_ext import MPPO, MQRDQN, InputError, MaskInObservation, MlpPolicy, Mult
 from sb3_ext.core.spaces import as_mask
 from sb3_ext.core.wrappers import wrapped_with_mask
 from tests.algorithms.test_family import QUICK
+from tests.algorithms.test_sight import IN_PROCESSES
 from tests.tiny_games import Match
 
 ONE_OF_EACH = [MPPO, MQRDQN, MuZero]
@@ -66,6 +67,41 @@ def test_pettingzoos_entry_serves_training_and_predict(tmp_path):
 def test_a_wrapper_that_hides_the_mask_is_named(build, message):
     with pytest.warns(UserWarning, match=message):
         train(build(), steps=0)
+
+
+class WithAttribute(Match):
+    action_mask = np.ones(4, bool)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: gym.wrappers.FlattenObservation(Match(mask_source="pettingzoo")), "A wrapper hides"),
+        (lambda: WithAttribute(mask_source=None), "In other processes it cannot be read"),
+    ],
+)
+def test_a_mask_that_is_lost_in_another_process_gets_a_warning(build, message):
+    env = make_sb3_env(build, **IN_PROCESSES)
+    with pytest.warns(UserWarning, match=message):
+        train(env, steps=0)
+    env.close()
+
+
+class Plural(Match):
+    def _info(self):
+        return {"action_masks": self._mask()}
+
+
+class Late(Match):
+    def _info(self):
+        return {"action_mask": self._mask()} if self.ticks else {}
+
+
+def test_the_plural_is_found_too_and_a_mask_that_only_steps_give_is_named():
+    with pytest.warns(UserWarning, match="Training keeps to"):
+        train(Plural(mask_source="private"), steps=100)
+    with pytest.warns(UserWarning, match=r"since reset\(\) gives none"):
+        train(Late(mask_source=None), steps=16)
 
 
 def test_lifting_a_hidden_mask_is_refused_with_the_cause():

@@ -62,6 +62,11 @@ def test_an_assignment_that_cannot_take_effect_is_named():
     with pytest.raises(InputError, match="gamma must be between 0 and 1"):
         model.gamma = 99
     assert model.gamma == 0.99
+    with pytest.raises(InputError, match="MQRDQN has no setting rollout_workers"):
+        model.rollout_workers = 1
+    with pytest.warns(UserWarning, match="max_grad_norm must be finite.*used all the same"):
+        model.max_grad_norm = float("inf")
+    assert np.isfinite(weights(model.learn(32))).all()
     for name in ("buffer_size", "policy_kwargs", "seed"):
         with pytest.warns(UserWarning, match=f"Assigning {name} does not change"):
             setattr(model, name, 5)
@@ -135,3 +140,14 @@ def test_an_mlp_policys_parts_go_by_sb3s_names(algorithm, net_arch):
     for_actor, for_critic = policy.mlp_extractor(policy.extract_features(observations))
     th.testing.assert_close(policy.action_net(for_actor), policy.get_distribution(observations).logits)
     th.testing.assert_close(policy.value_net(for_critic), policy.predict_values(observations))
+    assert (policy.net_arch, policy.activation_fn) == (net_arch, th.nn.Tanh)
+
+
+def test_q_values_and_the_replay_buffer_read_as_in_sb3():
+    model = small(MQRDQN).learn(16)
+    observations, _ = model.policy.obs_to_tensor(np.eye(3, dtype=np.float32))
+    greedy, _ = model.predict(observations.numpy(), deterministic=True, action_masks=np.ones(4))
+    assert model.quantile_net(observations).mean(dim=1).argmax(dim=1).tolist() == greedy.tolist()
+    buffer = model.replay_buffer
+    was_right = buffer.observations.argmax(axis=1) == buffer.actions
+    assert buffer.rewards[:10].tolist() == was_right[:10].tolist()

@@ -19,6 +19,7 @@ from sb3_ext.registry import load_agent
 from sb3_ext.storage.trust import distrusting
 from tests.tiny_games import Match, Nim
 
+IN_PROCESSES = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
 QUICK = {"n_steps": 16, "batch_size": 128, "n_epochs": 4, "learning_rate": 5e-3, "seed": 0}
 
 
@@ -122,12 +123,46 @@ def test_an_untrusted_checkpoint_builds_no_wrapper(tmp_path):
         load_agent(str(tmp_path / "nim.zip"), Nim(1))
 
 
-@pytest.mark.parametrize("source", ["Match-v0", Match])
-def test_wrappers_in_other_processes_are_known_by_name(source):
-    in_processes = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
-    env = make_sb3_env(source, wrapper_class=Remembering, **in_processes)
-    assert records_of(env) == (WrapperRecord("Remembering"),)
+class Unprintable(Match):
+    def __str__(self):
+        return str(self.wanted)  # not there before a reset
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "expected"),
+    [
+        (partial(Rolled, by=1), WrapperRecord("(some ObservationWrapper)")),
+        (partial(wrap, wrappers=[(Rolled, {"by": 1})]), WrapperRecord("Rolled", f"{__name__}:Rolled", {"by": 1})),
+    ],
+)
+def test_wrappers_in_other_processes_are_known_by_their_kind_or_by_their_recipe(wrapper, expected):
+    env = make_sb3_env(Unprintable, wrapper_class=wrapper, **IN_PROCESSES)
+    assert records_of(env) == (expected,)
     env.close()
+
+
+class Scaled(gym.ObservationWrapper):
+    def __init__(self, env, **settings):
+        super().__init__(env)
+        self.factor = settings.get("factor", 1)
+        self.history = []
+
+    def observation(self, observation):
+        self.history.append(self.factor)
+        return observation
+
+
+@pytest.mark.parametrize("wrapper", [lambda env: Rolled(env, 2), partial(Scaled, factor=2)])
+def test_a_wrapper_is_not_built_anew_with_arguments_that_are_only_guessed(wrapper):
+    assert records_of(nim_under((wrapper, {})))[0].path is None
+
+
+def test_the_self_opponent_leaves_the_state_of_the_learners_wrapper_alone():
+    env = Scaled(gym.make("Nim-v0"))
+    with pytest.warns(UserWarning, match="Scaled keeps a state"):
+        model = MPPO("MlpPolicy", env, **QUICK).learn(16)
+    monitor = model.env.envs[0]
+    assert len(env.history) == monitor.total_steps + len(monitor.episode_lengths) + 1
 
 
 def normalized(env):
@@ -138,7 +173,7 @@ def normalized(env):
     ("other", "message"),
     [
         (lambda: nim_under((Rolled, {"by": 1}), opponents="random"), "VecNormalize normalised obs, and now nothing"),
-        (lambda: normalized(nim_under((Rolled, {"by": 1}), opponents="random")), "has lost its statistics"),
+        (lambda: normalized(nim_under((Rolled, {"by": 1}), opponents="random")), "has other statistics"),
         (lambda: normalized(nim_under((Rolled, {"by": 2}))), r"were Rolled\(by=1\), and are now Rolled\(by=2\)"),
         (lambda: normalized(nim_under()), "and are now none"),
     ],
