@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 GPU = th.device("mps")  # SB3 would turn "cuda" into "cpu" on a machine without one
 _CPU = th.device("cpu")
+_STORAGES = weakref.WeakSet()  # on the GPU, for the whole process, since tables are cached for each device
 # A tensor on a GPU may be indexed or filled from the CPU.
 _MAY_MIX = {
     "__getitem__",
@@ -26,9 +27,7 @@ def _names_gpu(value):
 
 
 class PretendGpu(TorchFunctionMode):
-    """Inside it, a tensor is on the GPU if its storage is among those noted here."""
-
-    _storages = weakref.WeakSet()  # for the whole process, since tables are cached for each device
+    """Inside it, a tensor is on the GPU if its storage is among those noted."""
 
     def __init__(self):
         super().__init__()
@@ -36,11 +35,11 @@ class PretendGpu(TorchFunctionMode):
 
     def holds(self, tensor):
         with th._C.DisableTorchFunction():
-            return tensor.untyped_storage() in self._storages
+            return tensor.untyped_storage() in _STORAGES
 
     def take(self, storage, location=None):
         """Also a `map_location` for `torch.load`."""
-        self._storages.add(storage)
+        _STORAGES.add(storage)
         return storage
 
     def _placed(self, result):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_ext.core.schedules import parse_schedule
-from sb3_ext.util.errors import InputError, warn, as_count, as_number, check_choice, check_keys, keywords_of
+from sb3_ext.util.errors import InputError, as_count, as_number, check_choice, check_keys, keywords_of, warn
 
 Check = Callable[[str, Any], Any]  # from a setting's name and value to the value that is kept
 

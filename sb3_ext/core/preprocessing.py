@@ -41,6 +41,7 @@ class Preprocessing:
     oldest_first: bool = False  # as SB3's `VecFrameStack` orders them
     #: The images that SB3 turned from [H, W, C] to [C, H, W]. None in a checkpoint that does not say.
     transposed: tuple[str, ...] | None = None
+    transposes_first: bool = False  # before it stacks, so that frames lie side by side
 
     @property
     def changes_nothing(self) -> bool:
@@ -50,11 +51,17 @@ class Preprocessing:
         observation = dict(observation)
         for name, (mean, std) in self.mean_and_std.items():
             observation[name] = np.clip((observation[name] - mean) / std, -self.clip, self.clip).astype(np.float32)
+        if self.transposes_first:
+            self._transpose(observation)
         if self.n_frames > 1:
             observation, histories = stack_frames(observation, histories, self.n_frames)
         if self.oldest_first:
             frames = np.split(observation["obs"], self.n_frames, axis=-1)
             observation["obs"] = np.concatenate(frames[::-1], axis=-1)
+        if not self.transposes_first:
+            self._transpose(observation)
+        return observation, list(histories)
+
+    def _transpose(self, observation: Observation) -> None:
         for name in self.transposed or ():
             observation[name] = np.moveaxis(observation[name], -1, 1)
-        return observation, list(histories)

@@ -5,7 +5,6 @@ import inspect
 import json
 import pickle
 import pkgutil
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +18,7 @@ from stable_baselines3.common.monitor import Monitor
 from sb3_ext.core.preprocessing import Observation, Preprocessing
 from sb3_ext.core.spaces import as_mask
 from sb3_ext.core.wrappers import MASK_WRAPPERS, carried_layers, layers_of
-from sb3_ext.util.errors import keywords_of, warn
+from sb3_ext.util.errors import warn
 
 # These change neither what an agent sees nor what its actions mean.
 _HARMLESS = (

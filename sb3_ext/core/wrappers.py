@@ -65,7 +65,7 @@ def find_mask(env: gym.Env, observation: Any, info: Mapping[str, Any]) -> Any:
     for name in ("action_masks", *(() if "action_mask" in info else ("action_mask",))):
         if env.has_wrapper_attr(name):
             return found() if callable(found := env.get_wrapper_attr(name)) else found
-    return info.get("action_mask")
+    return info.get("action_mask", info.get("action_masks"))
 
 
 def masked_space(observation_space: spaces.Space, action_space: spaces.Space) -> spaces.Dict:
@@ -219,21 +219,24 @@ def moments_of(normalizer: VecNormalize | None) -> dict[str, RunningMeanStd]:
     return normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {"obs": normalizer.obs_rms}
 
 
-def _stacks_last_axis(layer: Any) -> bool:
-    if isinstance(layer, VecFrameStack):
-        return isinstance(layer.observation_space, spaces.Box) and not layer.stacked_obs.channels_first
-    return isinstance(layer, VecObsFrameStack)
+def _stacks_channels(layer: Any) -> bool:
+    """On the env's own last axis, also where that has been transposed to the front."""
+    if not isinstance(layer, VecFrameStack):
+        return isinstance(layer, VecObsFrameStack)
+    if not isinstance(layer.observation_space, spaces.Box):
+        return False
+    return layer.stacked_obs.channels_first == isinstance(layer.venv, VecTransposeImage)
 
 
 def carried_layers(env: VecEnv) -> tuple[VecNormalize | None, Any, VecTransposeImage | None]:
-    """The normaliser, stacker and transposer that a `Preprocessing` can stand for: it works in that order."""
+    """The normaliser, and the stacker and transposer around it, that a `Preprocessing` can stand for."""
     stacker = transposer = None
     for layer in layers_of(env):
         if isinstance(layer, VecNormalize) and layer.norm_obs:
             break
-        if stacker is None and _stacks_last_axis(layer):
+        if stacker is None and _stacks_channels(layer):
             stacker = layer
-        elif stacker is None and isinstance(layer, VecTransposeImage):
+        elif isinstance(layer, VecTransposeImage) and (stacker is None or stacker.venv is layer):
             transposer = layer
     return unwrap_vec_normalize(env), stacker, transposer
 
@@ -256,4 +259,5 @@ def preprocessing_of(env: VecEnv) -> Preprocessing:
     if transposer is not None and not transposer.skip:
         entries = entries_of(transposer.venv.observation_space)
         settings["transposed"] = tuple(name for name, space in entries.items() if is_image_space(space))
+        settings["transposes_first"] = isinstance(stacker, VecObsFrameStack) and stacker.venv is transposer
     return Preprocessing(**settings)

@@ -13,7 +13,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.core.arena_link import arena_of
 from sb3_ext.core.deferred import Deferred
-from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource
+from sb3_ext.core.layout import has_decision
+from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource, mask_entry_in
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.sight import Lens, records_of
 from sb3_ext.core.unit_lists import Choices
@@ -22,9 +23,10 @@ from sb3_ext.networks.network import Network
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy, with_mask
-from sb3_ext.util.errors import InputError
+from sb3_ext.util.errors import InputError, warn
 
 _MAX_IDLE_TICKS = 100_000
+_MOST_LOST_REWARDS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +93,8 @@ class Collector(ABC, Generic[OrdersT]):
         self.lens = Lens.from_live(env) if self.arena is not None and records_of(env) else None
         self.n_steps = 0  # of the rollout so far
         self._idle_ticks = 0
+        self._has_waited = False
+        self._n_lost = 0  # rewards in a row
 
     # What a subclass provides
 
@@ -194,6 +198,7 @@ class Collector(ABC, Generic[OrdersT]):
         self._idle_ticks = 0 if played.n_decisions else self._idle_ticks + 1
         if self._idle_ticks > _MAX_IDLE_TICKS:
             raise InputError(f"No env has had a legal action for {_MAX_IDLE_TICKS:,} steps. True must mean legal.")
+        self._has_waited |= played.n_decisions < self.env.num_envs
         self.last_obs = played.new_obs
         self.masks.note_step(played.dones, played.infos)
         self._credit(played)
@@ -215,7 +220,23 @@ class Collector(ABC, Generic[OrdersT]):
             last = np.stack(lasts)
         if self.mask_source == METHOD:  # an env that has been reset cannot give it; the one before is the nearest
             return self._with_mask(last, played.observation["mask"][seats])
-        return self._with_mask(last, last["action_mask"] if self.mask_source == ENTRY else None)
+        last = self._with_mask(last, last[mask_entry_in(last)] if self.mask_source == ENTRY else None)
+        is_blank = ~has_decision(last["mask"])
+        if is_blank.any() and not self._has_waited:  # this env makes no seat wait: it blanks the mask at the end
+            last["mask"] = last["mask"].copy()
+            last["mask"][is_blank] = played.observation["mask"][seats[is_blank]]
+        else:
+            self._watch_for_lost_rewards(is_blank[played.rewards[seats] != 0])
+        return last
+
+    def _watch_for_lost_rewards(self, is_dropped: np.ndarray) -> None:
+        """:param is_dropped: for each seat that was paid on the tick of its time-out"""
+        self._n_lost = self._n_lost + len(is_dropped) if is_dropped.all() else 0
+        if self._n_lost >= _MOST_LOST_REWARDS:
+            warn(
+                "This env pays rewards on the tick of a time-out, to seats that cannot act there, so those rewards are "
+                "never learned from. If its limit on turns decides the result, report that end as terminated."
+            )
 
 
 def _has_timed_out(info: dict[str, Any]) -> bool:

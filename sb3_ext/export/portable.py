@@ -49,14 +49,16 @@ class Portable(nn.Module):
             for name, space in entries_of(model.observation_space).items()
         }
         self.examples["mask"] = np.ones(mask_shape(model.action_space), bool)
-        for name in self.preprocessing.transposed or ():
-            self.examples[name] = np.moveaxis(self.examples[name], 0, -1)
+        if not self.preprocessing.transposes_first:
+            self._untranspose_examples()
         _warn_of_other_inputs(model)
         self.history_shape: tuple[int, ...] = (0,)
         if (n_frames := self.preprocessing.n_frames) > 1:
             *board, width = self.examples["obs"].shape
             self.history_shape = (*board, width - width // n_frames)
             self.examples["obs"] = self.examples["obs"][..., : width // n_frames]
+        if self.preprocessing.transposes_first:
+            self._untranspose_examples()
         self.state_sizes = [math.prod(self.history_shape), math.prod(self.actor.state_shape or (0,))]
         self.input_names = sorted(self.examples, key=lambda name: (name != "obs", name != "mask", name))
         self.output_names = ["action", "value"]
@@ -65,6 +67,14 @@ class Portable(nn.Module):
             self.input_names.append("state")
             self.output_names.append("next_state")
         self.cpu().eval().requires_grad_(False)
+
+    def _untranspose_examples(self) -> None:
+        for name in self.preprocessing.transposed or ():
+            self.examples[name] = np.moveaxis(self.examples[name], 0, -1)
+
+    def _transpose(self, entries: dict[str, th.Tensor]) -> None:
+        for name in self.preprocessing.transposed or ():
+            entries[name] = entries[name].permute(0, 3, 1, 2)
 
     def example_inputs(self) -> tuple[th.Tensor, ...]:
         return tuple(th.from_numpy(np.stack([self.examples[name]] * 2)) for name in self.input_names)
@@ -99,14 +109,16 @@ class Portable(nn.Module):
         }
         mask, state, remembered = entries.pop("mask"), entries.pop("state", th.zeros(0)), []
         self._normalize(entries)
+        if self.preprocessing.transposes_first:
+            self._transpose(entries)
         if n_history := self.state_sizes[0]:
             history = state[:, :n_history].reshape(-1, *self.history_shape).to(entries["obs"].dtype)
             entries["obs"] = th.cat([entries["obs"], history], dim=-1)
             remembered.append(entries["obs"][..., : self.history_shape[-1]].flatten(1).float())
             if self.preprocessing.oldest_first:
                 entries["obs"] = th.cat(entries["obs"].chunk(self.preprocessing.n_frames, dim=-1)[::-1], dim=-1)
-        for name in self.preprocessing.transposed or ():
-            entries[name] = entries[name].permute(0, 3, 1, 2)
+        if not self.preprocessing.transposes_first:
+            self._transpose(entries)
         if self.actor.state_shape is not None:
             entries[STATE] = state[:, n_history:].reshape(-1, *self.actor.state_shape)
 

@@ -5,22 +5,12 @@ The limits here catch a slip of the hand. They are no sandbox: such text is code
 
 import ast
 import builtins
-import collections
 import importlib
 import operator
 import os
-import pathlib
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import gymnasium as gym
-import numpy as np
-import stable_baselines3 as sb3
-import torch as th
-from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
-from stable_baselines3.common.utils import ConstantSchedule
 
 from sb3_ext.util.errors import InputError, blaming
 from sb3_ext.util.yaml_text import MOST_LEVELS, MOST_VALUES, parse_setting, shortened

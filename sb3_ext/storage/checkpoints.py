@@ -11,8 +11,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.save_util import save_to_zip_file
 
-from sb3_ext.core.spaces import action_layout
-from sb3_ext.core.spaces import entries_of
+from sb3_ext.core.spaces import action_layout, entries_of
 from sb3_ext.storage import entries, format_1
 from sb3_ext.storage.archive import FORMAT_VERSION, MANIFEST, Archive, Source, open_checkpoint
 from sb3_ext.storage.trust import is_trusted, require_trust

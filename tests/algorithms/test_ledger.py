@@ -71,6 +71,27 @@ def test_the_replay_buffers_drop_the_same_decision(algorithm):
     assert set(stones[buffer._records["is_ready"][: buffer.size()]]) == {8}
 
 
+class BlankAtTheEnd(Match):
+    def step(self, action):
+        observation = self._observe()
+        return {**observation, "mask": 0 * observation["mask"]}, 1.0, False, True, {}
+
+
+def test_a_mask_that_is_blank_only_after_the_end_is_no_waiting_seat():
+    model = MPPO("MlpPolicy", BlankAtTheEnd(mask_source="observation"), 0, 4, gamma=0.5)
+    th.nn.init.zeros_(model.policy.value_net.weight)
+    th.nn.init.constant_(model.policy.value_net.bias, 6)
+    assert model.learn(4).rollout_buffer.returns.tolist() == [1 + 0.5 * 6] * 4
+    buffer = MQRDQN("MlpPolicy", BlankAtTheEnd(mask_source="observation")).learn(4).replay_buffer
+    assert buffer.sample(8).rewards.tolist() == [1] * 8
+
+
+def test_a_game_whose_time_outs_always_lose_a_reward_gets_a_warning():
+    env = make_vec_env("HurriedNim-v0", reward_weights={"stones": 1})
+    with pytest.warns(UserWarning, match="report that end as terminated"):
+        MPPO("MlpPolicy", env, n_steps=64, n_epochs=1).learn(64)
+
+
 def test_transitions_can_be_added_as_in_sb3():
     buffer = MQRDQN("MlpPolicy", Match(), gamma=0.5).learn(4).replay_buffer
     buffer.reset()

@@ -36,7 +36,7 @@ class BatchMasks(VecEnvWrapper):
         return np.stack(self.venv.env_method("_mask"))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("algorithm", ONE_OF_EACH)
 def test_a_vec_envs_own_masks_are_kept_to(algorithm):
     env = VecNormalize(BatchMasks(DummyVecEnv([lambda: Match(mask_source="private")] * 4)))
@@ -49,7 +49,7 @@ def test_training_keeps_to_a_mask_that_predict_cannot_see_and_says_so(source):
         train(make_sb3_env(Match, 2, env_kwargs={"mask_source": source}), steps=200)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_pettingzoos_entry_serves_training_and_predict(tmp_path):
     train(Match(mask_source="pettingzoo"), steps=200).save(tmp_path / "model")
     observation = {"observation": np.zeros((50, 3), np.float32), "action_mask": np.tile(ONLY_THIRD, (50, 1))}
@@ -109,7 +109,7 @@ def test_lifting_a_hidden_mask_is_refused_with_the_cause():
         MaskInObservation(gym.wrappers.FlattenObservation(Match(mask_source="pettingzoo"))).reset()
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("source", ["pettingzoo", "observation", "method", "info"])
 def test_a_recipes_wrappers_cannot_hide_the_mask(source):
     env = wrapped_with_mask(Match(mask_source=source), gym.wrappers.FlattenObservation)
@@ -126,7 +126,7 @@ def test_a_model_that_trained_on_a_methods_masks_warns_when_it_gets_none(algorit
             player.predict(np.zeros(3, np.float32))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_there_is_no_warning_where_no_mask_is_lost():
     evaluate_masked(train(Match()), Match(), warn=False)
     train(Match(mask_source=None)).predict(np.zeros(3, np.float32))

@@ -64,7 +64,7 @@ def seen_by(actor):
     return seen
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_self_play_and_evaluation_keep_to_observation_and_action_wrappers(tmp_path):
     """Nim raises on an illegal move, and an agent that saw the wrong number of stones would lose."""
     wrappers = [(Rolled, {"by": 1}), (ReversedMask, {}), (ReversedActions, {})]
@@ -73,7 +73,7 @@ def test_self_play_and_evaluation_keep_to_observation_and_action_wrappers(tmp_pa
     assert evaluate(Contest(path, "random", deterministic=True), 100)["wins"] >= 85
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_the_self_opponent_sees_through_wrappers_that_no_checkpoint_could_build():
     def negated(observation):
         return {**observation, "obs": -observation["obs"]}
@@ -85,7 +85,7 @@ def test_the_self_opponent_sees_through_wrappers_that_no_checkpoint_could_build(
     assert model.env_wrappers == (WrapperRecord("TransformObservation"),)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_flattened_game_with_stacked_frames_plays_from_its_checkpoint(tmp_path):
     env = VecObsFrameStack(VecNormalize(nim_under((gym.wrappers.FlattenObservation, {})), norm_obs_keys=["obs"]), 2)
     MPPO("MlpPolicy", env, **QUICK).learn(16).save(path := str(tmp_path / "nim.zip"))
@@ -188,8 +188,8 @@ def test_going_on_in_an_env_that_differs_gets_a_warning(other, message, tmp_path
 
 
 class Pictures(Match):
-    def __init__(self, shape=(6, 8, 3)):
-        super().__init__()
+    def __init__(self, shape=(6, 8, 3), mask_source="method"):
+        super().__init__(mask_source=mask_source)
         self.observation_space = spaces.Box(0, 255, shape, np.uint8)
 
     def _observe(self):

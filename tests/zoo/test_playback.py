@@ -6,8 +6,11 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch as th
 
 from sb3_ext import MPPO
+from sb3_ext.core.wrappers import with_stacked_frames, wrapped_with_mask
+from sb3_ext.export.graphs import export_torchscript
 from tests.algorithms.test_sight import Pictures
 
 gym.register("Pictures-v0", Pictures)
@@ -37,6 +40,24 @@ def test_a_checkpoint_plays_under_its_own_statistics(train, first_observation):
 def test_stacked_images_with_a_mask_play_back(train, first_observation):
     model = train("Pictures-v0", RECIPE % "frame_stack: 2", "-n", "32")
     assert first_observation("Pictures-v0")["obs"].shape[1:] == model.observation_space["obs"].shape
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("mask_source", ["method", None])
+def test_a_runs_stacked_images_are_exported_in_the_envs_layout(train, tmp_path, mask_source):
+    settings = f"frame_stack: 2, env_kwargs: {{mask_source: {mask_source or 'null'}}}"
+    model = train("Pictures-v0", RECIPE % settings, "-n", "32")
+    export_torchscript("logs/mppo/Pictures-v0_1/Pictures-v0.zip", tmp_path / "agent.pt")
+    exported = th.jit.load(tmp_path / "agent.pt")
+    raw = wrapped_with_mask(Pictures(mask_source=mask_source))
+    env = with_stacked_frames(MPPO._wrap_env(raw), 2)
+    seen, state = env.reset(), ()
+    for _ in range(3):
+        own = env.unwrapped._obs_from_buf()
+        image = th.from_numpy(own["obs"][0] if isinstance(own, dict) else own[0])
+        assert exported.get_value(image, *state) == pytest.approx(model.policy.predict_values(seen).item(), abs=1e-5)
+        state = exported.predict(image, th.ones(4, dtype=th.bool), *state)[1:]
+        seen, *_ = env.step(np.array([3]))
 
 
 def test_a_recipes_python_sees_the_names_that_the_zoo_offers(train):
