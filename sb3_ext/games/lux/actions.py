@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from sb3_ext.games.lux.board import (
+    borrowing,
     can_enter,
     factory_side,
     lichen_side,
@@ -81,7 +82,7 @@ def _on_offer(factory: Factory, resource: int) -> int:
     return max(factory.cargo[resource] - (PICKUP_RESERVE if resource == WATER else 0), 0)
 
 
-@njit(cache=True)
+@borrowing
 def mask_factory(match: Match, factory: Factory, legal: np.ndarray) -> None:
     """Set the factory's options in a cell's mask [N_OPTIONS], which starts all False."""
     legal[0] = True
@@ -93,7 +94,7 @@ def mask_factory(match: Match, factory: Factory, legal: np.ndarray) -> None:
     legal[1 + WATER_LICHEN] = factory.cargo[WATER] >= highest_cost + min(turns_left(match), WATERING_RESERVE)
 
 
-@njit(cache=True)
+@borrowing
 def mask_robot(match: Match, robot: Robot, legal: np.ndarray) -> None:
     """Set the robot's options in a cell's mask [N_OPTIONS], which starts all False."""
     x, y, side, rules = robot.x, robot.y, robot.side, match.robot_rules[robot.weight]
@@ -149,7 +150,7 @@ def _claim(match: Match, x: int, y: int) -> bool:
     return is_free
 
 
-@njit(cache=True)
+@borrowing
 def _decode_robot(match: Match, robot: Robot, choice: np.ndarray, taken: np.ndarray, action: np.ndarray) -> None:
     """Turn a cell's choice [6] into a queued action [6]. `taken` [factory, 5] is what friends pick up."""
     rules = match.robot_rules[robot.weight]

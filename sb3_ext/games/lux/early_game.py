@@ -17,7 +17,9 @@ def start_match(match: Match, rubble: np.ndarray, ice: np.ndarray, ore: np.ndarr
     for name in ("strain", "factory_at", "robot_at"):
         match[name] = NONE
     match.rubble[:size, :size], match.ice[:size, :size], match.ore[:size, :size] = rubble, ice, ore
-    covers_resource = np.lib.stride_tricks.sliding_window_view(np.logical_or(ice, ore), (3, 3)).any(axis=(2, 3))
+    resources = np.logical_or(ice, ore)
+    in_three_rows = resources[:-2] | resources[1:-1] | resources[2:]
+    covers_resource = in_three_rows[:, :-2] | in_three_rows[:, 1:-1] | in_three_rows[:, 2:]
     match.can_spawn[1 : size - 1, 1 : size - 1] = ~covers_resource
     match.factories_per_side = factories_per_side
     match.turn = first_turn(match)
@@ -27,7 +29,7 @@ def start_match(match: Match, rubble: np.ndarray, ice: np.ndarray, ore: np.ndarr
 
 def first_turn(match: Match) -> int:
     """The turn of the bids. One turn a factory follows, and then turn 0."""
-    return -2 * int(match.factories_per_side) - 1
+    return -2 * int(match["factories_per_side"]) - 1
 
 
 def settle_bids(match: Match, bids: tuple[int, int]) -> None:
@@ -43,7 +45,8 @@ def settle_bids(match: Match, bids: tuple[int, int]) -> None:
 
 
 def side_to_place(match: Match) -> int:
-    return int(match.teams[0].place_first != (match.turn % 2 == 0))
+    # Outside compiled code, a record's fields are many times quicker to reach by key than as attributes.
+    return int(match["teams"]["place_first"][0] != (match["turn"] % 2 == 0))
 
 
 @njit(cache=True)

@@ -113,7 +113,7 @@ class LuxGame(Game):
                 self._programs[match, side] = KaggleBot(name, side, self.bot_turn_seconds, self.bot_reserve_seconds)
         if self.record_replays:
             self._replays[match] = Replay(state, [name or "agent" for name in bots])
-        while state.turn < 0 and not state.teams["forfeited"].any():
+        while state["turn"] < 0 and not state["teams"]["forfeited"].any():
             programs = [self._programs.get((match, side)) for side in range(2)]
             actions = [bot.act(state) if bot else opening_action(state, side, rng) for side, bot in enumerate(programs)]
             for bot, fault in zip(programs, official_actions.play_early_turn(state, actions), strict=True):

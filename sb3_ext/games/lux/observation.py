@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from sb3_ext.games.lux.actions import N_OPTIONS, encode_mask
-from sb3_ext.games.lux.board import factory_side, is_dangerous, is_day, lichen_side, on_map, turns_left
+from sb3_ext.games.lux.board import borrowing, factory_side, is_dangerous, is_day, lichen_side, on_map, turns_left
 from sb3_ext.games.lux.state import (
     DIG,
     DIRECTION,
@@ -28,7 +28,7 @@ from sb3_ext.games.lux.state import (
     Match,
     Robot,
 )
-from sb3_ext.games.lux.survey import TARGET_NAMES, TO_HOME, TO_ICE, TO_ORE, TO_RUBBLE, Survey, survey
+from sb3_ext.games.lux.survey import TARGET_NAMES, TO_HOME, TO_RUBBLE, Survey, survey
 
 FULL = 200  # a plane's highest value; with 255, SB3 would take the board for an image
 GLOBALS_BOUND = 5.0
@@ -60,7 +60,6 @@ _LICHEN, _FACTORY, _ROBOT, _CENTRE, _WEIGHT, _CARGO, _POWER, _QUEUED, _DANGER, _
         *("queued_dig", "danger_here", "factory_water", "home_near"),
     ),
 )
-_SHOWN_TARGETS = 1 << TO_ICE | 1 << TO_ORE | 1 << TO_RUBBLE
 
 _CLOCK = ("progress", "last_300_turns", "last_100_turns", "day", "cycle_sin", "cycle_cos", "lichen_lead")
 _TOTALS = ("factories", "lights", "heavies", "lichen", "lichen_tiles", "water", "thirst", "power")
@@ -78,7 +77,7 @@ def _thirst(factory: Factory) -> float:
     return max(0.0, 1 - factory.cargo[WATER] / 150)
 
 
-@njit(cache=True)
+@borrowing
 def _describe_factory(match: Match, index: int, near: Survey, cell: np.ndarray) -> None:
     factory = match.factories[index]
     water = factory.cargo[WATER] + factory.cargo[ICE] // match.rules.ice_water_ratio
@@ -93,7 +92,7 @@ def _describe_factory(match: Match, index: int, near: Survey, cell: np.ndarray) 
     cell[_HOME + 8] = _level(math.sqrt(near.crew[index, HEAVY] / 3))
 
 
-@njit(cache=True)
+@borrowing
 def _describe_robot(match: Match, robot: Robot, cell: np.ndarray) -> None:
     rules = match.robot_rules[robot.weight]
     cell[_WEIGHT + robot.weight] = FULL
@@ -106,7 +105,7 @@ def _describe_robot(match: Match, robot: Robot, cell: np.ndarray) -> None:
         cell[_QUEUED + direction] = FULL
 
 
-@njit(cache=True)
+@borrowing
 def _describe_surroundings(match: Match, index: int, near: Survey, cell: np.ndarray) -> None:
     """For an own robot: where it could be crushed, and for each target how near it is, and which way."""
     robot = match.robots[index]
@@ -133,7 +132,7 @@ def factory_centred_at(match: Match, x: int, y: int) -> int:
     return NONE
 
 
-@njit(cache=True)
+@borrowing
 def describe_occupants(match: Match, near: Survey, x: int, y: int, cell: np.ndarray) -> None:
     """Fill the planes of a tile's cell that follow the terrain's."""
     factory = factory_centred_at(match, x, y)
@@ -148,28 +147,29 @@ def describe_occupants(match: Match, near: Survey, x: int, y: int, cell: np.ndar
             _describe_surroundings(match, robot, near, cell)
 
 
-@njit(cache=True, inline="always")
+@borrowing
 def write_terrain(
-    match: Match, side: int, targets: np.ndarray, x: int, first_y: int, stop_y: int, out: np.ndarray, at: int, step: int
+    match: Match, side: int, targets: np.ndarray, x: int, first_y: int, stop_y: int, out: np.ndarray, step: int
 ) -> None:
-    """Write the terrain's planes for a run of tiles into flat zeros, from `at`, and `step` apart."""
+    """Write the terrain's planes for a run of tiles into flat zeros, `step` apart."""
     rubble_scale = FULL / match.rules.max_rubble
     lichen_scale = FULL / match.rules.max_lichen_per_tile
-    for y in range(first_y, stop_y):
-        tile = at + (y - first_y) * step
-        out[tile + _ON_MAP] = FULL
-        out[tile + _RUBBLE] = int(match.rubble[x, y] * rubble_scale)
-        if targets[x, y] & _SHOWN_TARGETS:
-            out[tile + _ICE] = FULL * match.ice[x, y]
-            out[tile + _ORE] = FULL * match.ore[x, y]
-            out[tile + _BLOCKING] = FULL * (targets[x, y] >> TO_RUBBLE & 1)
-        if match.strain[x, y] != NONE:
-            out[tile + _LICHEN + (lichen_side(match, x, y) != side)] = int(match.lichen[x, y] * lichen_scale)
-        if match.factory_at[x, y] != NONE:
-            out[tile + _FACTORY + (factory_side(match, x, y) != side)] = FULL
-        if match.robot_at[x, y] != NONE:
-            robot = match.robots[match.robot_at[x, y]]
-            out[tile + _ROBOT + (robot.side != side)] = FULL if robot.weight == HEAVY else FULL // 3
+    row = np.uint64(x)  # an unsigned index is not checked for counting from the end
+    for along in range(stop_y - first_y):
+        y = np.uint64(first_y + along)
+        tile = out[np.uint64(along * step) :]
+        tile[_ON_MAP] = FULL
+        tile[_RUBBLE] = int(match.rubble[row, y] * rubble_scale)
+        tile[_ICE] = FULL * match.ice[row, y]
+        tile[_ORE] = FULL * match.ore[row, y]
+        tile[_BLOCKING] = FULL * (targets[row, y] >> TO_RUBBLE & 1)
+        if match.strain[row, y] != NONE:
+            tile[_LICHEN + (lichen_side(match, row, y) != side)] = int(match.lichen[row, y] * lichen_scale)
+        if match.factory_at[row, y] != NONE:
+            tile[_FACTORY + (factory_side(match, row, y) != side)] = FULL
+        if match.robot_at[row, y] != NONE:
+            robot = match.robots[match.robot_at[row, y]]
+            tile[_ROBOT + (robot.side != side)] = FULL if robot.weight == HEAVY else FULL // 3
 
 
 @njit(cache=True)
@@ -177,9 +177,8 @@ def encode_board(match: Match, side: int, board: np.ndarray) -> None:
     """Fill board [size, size, N_PLANES], which starts as zeros."""
     near = survey(match, side)
     size = match.rules.map_size
-    flat = board.reshape(-1)
     for x in range(size):
-        write_terrain(match, side, near.targets, x, 0, size, flat, x * size * N_PLANES, N_PLANES)
+        write_terrain(match, side, near.targets, x, 0, size, board[x].reshape(-1), N_PLANES)
     for factory in match.factories[: match.n_factories]:
         if factory.alive:
             describe_occupants(match, near, factory.x, factory.y, board[factory.x, factory.y])

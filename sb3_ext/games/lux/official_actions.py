@@ -132,7 +132,7 @@ def read_orders(matches: np.ndarray, index: int, side: int, action: Any) -> str 
 
 def play_early_turn(match: Match, actions: Sequence[Any]) -> list[str | None]:
     """Play a turn of bidding or placement from both players' official actions. Returns why each forfeited."""
-    is_bidding = match.turn == first_turn(match)
+    is_bidding = match["turn"] == first_turn(match)
     bids = [0, 0]
     faults: list[str | None] = [None, None]
     for side, action in enumerate(actions):
@@ -143,7 +143,7 @@ def play_early_turn(match: Match, actions: Sequence[Any]) -> list[str | None]:
                     raise ValueError("an unknown faction, or a bid larger than the team's water")
             elif {"spawn", "water", "metal"} <= action.keys() and side == side_to_place(match):
                 x, y = map(int, action["spawn"])
-                if max(x, y) >= match.rules.map_size:
+                if max(x, y) >= match["rules"]["map_size"]:
                     raise ValueError("a factory off the map")
                 place_factory(match, side, x, y, math.floor(action["water"]), math.floor(action["metal"]))
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
@@ -151,5 +151,5 @@ def play_early_turn(match: Match, actions: Sequence[Any]) -> list[str | None]:
             match.teams[side].forfeited = True
     if is_bidding:
         settle_bids(match, (bids[0], bids[1]))
-    match.turn += 1
+    match["turn"] += 1
     return faults

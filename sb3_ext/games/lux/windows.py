@@ -5,6 +5,7 @@ from numba import njit
 
 from sb3_ext.core.unit_lists import ActingUnits, Window
 from sb3_ext.games.lux.actions import N_OPTIONS, mask_factory, mask_robot
+from sb3_ext.games.lux.board import borrowing
 from sb3_ext.games.lux.observation import (
     N_GLOBALS,
     N_PLANES,
@@ -45,7 +46,7 @@ def _has_own_centre(match: Match, side: int, x: int, y: int) -> bool:
     return index != NONE and match.factories[index].side == side
 
 
-@njit(cache=True)
+@borrowing
 def _write_mask(match: Match, side: int, x: int, y: int, legal: np.ndarray) -> None:
     if _has_own_centre(match, side, x, y):
         mask_factory(match, match.factories[match.factory_at[x, y]], legal)
@@ -54,7 +55,7 @@ def _write_mask(match: Match, side: int, x: int, y: int, legal: np.ndarray) -> N
         mask_robot(match, match.robots[robot], legal)
 
 
-@njit(cache=True)
+@borrowing
 def _write_window(
     match: Match, side: int, near: Survey, x: int, y: int, size: int, planes: int, window: np.ndarray
 ) -> None:
@@ -64,7 +65,7 @@ def _write_window(
     stop_y = min(y + reach + 1, match.rules.map_size)
     for tile_x in range(max(x - reach, 0), min(x + reach + 1, match.rules.map_size)):
         start = ((tile_x - x + reach) * size + first_y - y + reach) * planes
-        write_terrain(match, side, near.targets, tile_x, first_y, stop_y, window, start, planes)
+        write_terrain(match, side, near.targets, tile_x, first_y, stop_y, window[start:], planes)
         if planes == N_PLANES:
             for tile_y in range(first_y, stop_y):
                 if match.robot_at[tile_x, tile_y] != NONE or match.factory_at[tile_x, tile_y] != NONE:
