@@ -116,6 +116,21 @@ class Population:
     run_id: str  # for W&B
     device: str = "auto"  # not saved: an experiment may go on on other machines
 
+    def __post_init__(self) -> None:
+        if not self.device.startswith("cuda"):
+            return
+        if not self.settings.resources.get("gpu"):
+            raise InputError(
+                f"--device {self.device} needs each member to claim its share of a GPU, as in resources: {{gpu: 0.25}}."
+            )
+        if self.device not in ("cuda", "cuda:0"):
+            raise InputError(f"Ray gives each member its GPU, so --device takes cuda, and not {self.device}.")
+
+    @property
+    def _members_device(self) -> str:
+        """Ray may leave every GPU visible to a member that claims none."""
+        return "cpu" if self.device == "auto" and not self.settings.resources.get("gpu") else self.device
+
     @classmethod
     def create(cls, settings: Settings, log_folder: Path, device: str = "auto") -> "Population":
         """Or open the one of that name."""
@@ -184,9 +199,8 @@ class Population:
         settings = self.settings
         untrusted.check_modules(self.folder, settings.gym_packages)
         untrusted.check_recipe(self.folder, settings.recipe)
-        plan = Plan(
-            settings.algo, settings.env, settings.recipe, device=self.device, gym_packages=settings.gym_packages
-        )
+        device = self._members_device
+        plan = Plan(settings.algo, settings.env, settings.recipe, device=device, gym_packages=settings.gym_packages)
         return Experiment(plan)
 
     def plan(self, values: dict[str, Any], seed: int) -> Plan:

@@ -5,12 +5,14 @@ import sys
 from datetime import datetime
 from unittest.mock import Mock
 
+import cloudpickle
 import pytest
 import torch as th
 import yaml
 
 from sb3_ext import MPPO, InputError
 from sb3_ext.algorithms.base import MaskedAlgorithm
+from sb3_ext.algorithms.ppo_learner import PPOLearner
 from sb3_ext.evaluation.tracking import Tracking
 from sb3_ext.registry import ALGORITHMS
 from sb3_ext.storage.trust import distrusting
@@ -41,16 +43,17 @@ def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on
         recipe["learning_starts"] = 100
         del recipe["n_epochs"]
     population, seen = create(tmp_path, algo=algo, recipe=recipe), []
-    step_optimizer = MaskedAlgorithm._step_optimizer
+    run_learner = MaskedAlgorithm._run_learner
 
-    def spy(model, optimizer, losses):
+    def spy(model, buffer, settings):
+        optimizer = model.policy.optimizer
         weights = model.env.get_attr("arena")[0].reward_weights.values.tolist()
         updates = max((state["step"].item() for state in optimizer.state.values()), default=0)
         seen.append((model.num_timesteps, optimizer.param_groups[0]["lr"], model.n_steps, weights, updates))
-        step_optimizer(model, optimizer, losses)
+        return run_learner(model, buffer, settings)
 
     first = train_generation(population, 1, 0, 0, dict.fromkeys(population.space, 0.0))
-    monkeypatch.setattr(MaskedAlgorithm, "_step_optimizer", spy)
+    monkeypatch.setattr(MaskedAlgorithm, "_run_learner", spy)
     second = train_generation(population, 2, 3, 0, dict.fromkeys(population.space, 1.0))
     assert 500 <= first["step"] < 600 and 1000 <= second["step"] < 1100 and seen[0][-1] > 0
     for step, learning_rate, n_steps, weights, _ in seen:
@@ -62,9 +65,32 @@ def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on
 def test_a_member_that_diverges_is_recorded_and_can_go_on(tmp_path, monkeypatch):
     population, positions = create(tmp_path), dict.fromkeys(SETTINGS["mutations"], 0.5)
     with monkeypatch.context() as patch:
-        patch.setattr(MPPO, "ppo_losses", lambda model, _: {"loss": next(model.policy.parameters()).sum() * th.nan})
+        patch.setattr(PPOLearner, "ppo_losses", lambda learner, _: {"loss": next(learner.parameters()).sum() * th.nan})
         assert train_generation(population, 1, 0, 0, positions)["fitness"] is None
     assert train_generation(population, 2, 0, 0, positions)["fitness"] is not None
+
+
+@pytest.mark.parametrize(
+    ("flag", "resources", "device"),
+    [("auto", {}, "cpu"), ("auto", {"gpu": 0.5}, "auto"), ("cuda", {"gpu": 1}, "cuda"), ("cpu", {"gpu": 1}, "cpu")],
+)
+def test_a_member_uses_a_gpu_only_if_it_has_claimed_one(flag, resources, device, tmp_path):
+    settings = Settings(**SETTINGS | {"recipe": {"policy": "MlpPolicy", "n_timesteps": 1}, "resources": resources})
+    population = Population(tmp_path, settings, "id", flag)
+    assert cloudpickle.loads(cloudpickle.dumps(population)).plan({}, 0).device == device
+
+
+@pytest.mark.parametrize(
+    ("flag", "resources", "message"), [("cuda", {}, "claim its share"), ("cuda:1", {"gpu": 1}, "not cuda:1")]
+)
+def test_a_gpu_that_ray_has_not_given_is_refused(flag, resources, message, run, tmp_path):
+    (tmp_path / "pbt.yml").write_text(yaml.safe_dump(SETTINGS | {"resources": resources}))
+    assert message in run("pbt", "pbt.yml", "--device", flag)
+    assert not (tmp_path / "logs").exists()
+
+
+def test_a_sweeps_device_reaches_its_run(run):
+    assert "Cannot use the device 'nowhere'" in run("sweep", "--algo", "mppo", "--env", "Nim-v0", "--device", "nowhere")
 
 
 def test_a_generation_too_short_for_a_game_is_noted(tmp_path):
