@@ -94,7 +94,7 @@ def write_resume_file(path: Path, model: Any, evaluation: EvalCallback | None) -
 
 def read_state(run_dir: Path, device: th.device | str = "cpu") -> dict[str, Any]:
     path = run_dir / RESUME_FILE
-    pickled = format_1.read_resume_state(path, device)
+    pickled = format_1.read_resume_state(path)
     if pickled is None:
         return stored_state.read_state(path, device)
     return pickled | {"pools": [_pool_as_data(*pool) for pool in pickled["pools"]]}

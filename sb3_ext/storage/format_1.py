@@ -41,10 +41,13 @@ def build_attributes(archive: Archive, nodes: dict[str, Any], wanted: Collection
     return attributes
 
 
-def read_resume_state(source: Source, device: th.device | str = "cpu") -> dict[str, Any] | None:
-    """What a run of that release added to its `resume.zip`, or None for any other file."""
+def read_resume_state(source: Source) -> dict[str, Any] | None:
+    """What a run of that release added to its `resume.zip`, or None for any other file.
+
+    All is put on the CPU: buffers belong there, and snapshots' weights are copied from it.
+    """
     with open_checkpoint(source) as archive:
         if not archive.has(_RESUME_STATE):
             return None
         require_trust(archive.title, f"its {_RESUME_STATE} is pickled")
-        return th.load(io.BytesIO(archive.read(_RESUME_STATE)), map_location=device, weights_only=False)
+        return th.load(io.BytesIO(archive.read(_RESUME_STATE)), map_location="cpu", weights_only=False)

@@ -14,6 +14,7 @@ from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.registry import ALGORITHMS
 from sb3_ext.runs.folder import RunFolder
 from sb3_ext.runs.plan import Plan
+from sb3_ext.runs.resuming import read_state
 from sb3_ext.runs.run import Run
 from sb3_ext.storage.trust import distrusting
 
@@ -131,3 +132,16 @@ def test_a_second_sigterm_does_not_cut_the_saving_short(tmp_path):
     assert 0 < MPPO.load(tmp_path / "resume.zip").num_timesteps == run.model.num_timesteps < 128
     with pytest.raises(SystemExit, match="143"):
         run.stop.exit_if_terminated()
+
+
+@pytest.mark.parametrize("saved_by_the_release", [False, True])
+def test_a_resumed_auxiliary_buffer_stays_on_the_cpu(saved_by_the_release, tmp_path):
+    run_dir = tmp_path
+    if saved_by_the_release:
+        (run_dir,) = (Path(__file__).parents[1] / "stored/runs/mppg").iterdir()
+    else:
+        with Run.at(plan_for("mppg"), run_dir) as run:
+            run.train()
+    batches = read_state(run_dir, "meta")["model"]["aux_buffer"]
+    tensors = [x for batch in batches for x in (batch.rows, *batch.per_row.values(), *batch.per_cell.values())]
+    assert {tensor.device.type for tensor in tensors} == {"cpu"}
