@@ -30,7 +30,8 @@ from sb3_ext.core.spaces import action_layout, check_observation_space
 from sb3_ext.core.wrappers import preprocessing_of, untransposed
 from sb3_ext.experience.collector import Collector, Orders, Played, Rollout
 from sb3_ext.experience.env_copies import shares_of
-from sb3_ext.experience.workers import MakeCollector, Report, RolloutWorkers
+from sb3_ext.experience.env_part import MakeCollector
+from sb3_ext.experience.workers import Report, RolloutWorkers
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.policies.policies import POLICIES, MaskedPolicy
@@ -250,15 +251,18 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
             self._mask_source = self.policy.mask_source = collector.mask_source
         allow_deferred_locals(callback)
         callback.on_rollout_start()
-        if self.rollout_workers:
-            rollout = self._collect_from_workers(callback)
-        else:
-            collector.last_obs = self._last_obs  # a callback may have reset the env
-            self._n_ticks = 0
-            rollout = collector.collect(partial(self._on_played, callback), self._on_recorded)
-            self._take_experience(rollout.experience)
+        rollout = self._play_rollout(callback)
         if rollout.is_whole:
             callback.on_rollout_end()
+        return rollout
+
+    def _play_rollout(self, callback: BaseCallback) -> Rollout:
+        if self.rollout_workers:
+            return self._collect_from_workers(callback)
+        self._collector.last_obs = self._last_obs  # a callback may have reset the env
+        self._n_ticks = 0
+        rollout = self._collector.collect(partial(self._on_played, callback), self._on_recorded)
+        self._take_experience(rollout.experience)
         return rollout
 
     def _take_experience(self, experience: Any) -> None:
@@ -299,7 +303,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
     def check_workers(self) -> None:
         """Refuse an env that `rollout_workers` could not share out, without starting them."""
         if self.rollout_workers and self.env is not None:
-            shares_of(self.env, self.rollout_workers)
+            shares_of(self.env, self.rollout_workers, "rollout_workers")
 
     def _start_workers(self) -> RolloutWorkers:
         return RolloutWorkers(self._collector, self._collector_for_workers(), self.rollout_workers)
@@ -344,9 +348,12 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
                 given[name] = self._scheduled(getattr(self, name))
         return settings_class(**given)
 
+    def _run_learner(self, buffer: Any, settings: Any) -> Update:
+        return self._learner.update(buffer, settings)
+
     def _update(self, buffer: Any, settings: Any) -> Update:
         self._update_learning_rate(self._learner.optimizers())
-        update = self._learner.update(buffer, settings)
+        update = self._run_learner(buffer, settings)
         for name, figure in update.figures.items():
             self.logger.record(f"train/{name}", figure)
         return update

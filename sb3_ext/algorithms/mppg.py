@@ -39,7 +39,7 @@ class PPGLearner(TwoNetworkLearner[PPGSettings]):
         kept.append(buffer.observations_only().with_rows({TARGET: th.tensor(buffer.returns)}))
         if len(kept) == 1:
             check_memory("The auxiliary buffer", settings.n_policy_iterations * kept[0].nbytes, "n_policy_iterations")
-        self.figures["aux_buffer_mb"] = sum(part.nbytes for part in kept) / 2**20
+        self.figures["aux_buffer_mb"] = self.peers.count * sum(part.nbytes for part in kept) / 2**20
         if len(kept) < settings.n_policy_iterations:
             return
         # The reference is the policy as it is now, not the older ones that made these rollouts.
@@ -64,6 +64,7 @@ class MPPG(TwoNetworkPPO):
 
     algo_name = "mppg"
     learner_class = PPGLearner
+    kept_names = ("aux_buffer",)
     checks: ClassVar = {
         **TwoNetworkPPO.checks,
         "n_policy_iterations": count(),
@@ -106,9 +107,3 @@ class MPPG(TwoNetworkPPO):
     def _build(self) -> None:
         self.aux_buffer: list[Packed] = []
         super()._build()
-
-    def resume_state(self) -> dict[str, Any]:
-        return {"aux_buffer": self.aux_buffer}
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "aux_buffer"]

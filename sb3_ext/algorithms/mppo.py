@@ -11,14 +11,16 @@ from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
+from sb3_ext.algorithms.data_parallel import MOST_LEARNERS, DataParallelAlgorithm
 from sb3_ext.algorithms.ppo_learner import PPOLearner
 from sb3_ext.algorithms.settings import MOST_EPOCHS, check_buffer_kwargs, count, number, optional, parsed_by, schedule
 from sb3_ext.algorithms.unit_credit import UnitCredit
 from sb3_ext.core.schedules import parse_schedule, value_at
+from sb3_ext.experience.env_part import MakeCollector
 from sb3_ext.experience.policy_collector import PolicyCollector, PolicyOrders
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
 from sb3_ext.experience.warm_start import WarmStart
-from sb3_ext.experience.workers import MakeCollector, Report
+from sb3_ext.experience.workers import Report
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.util.errors import InputError, as_mapping, check_flag
 
@@ -34,7 +36,7 @@ POLICY_SEARCH_SPACE = {
 }
 
 
-class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
+class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
     """PPO that pays only for the cells and seats that act.
 
     It takes `MaskablePPO`'s arguments; `gamma`, `gae_lambda` and `ent_coef` may be schedules too.
@@ -48,6 +50,7 @@ class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         into its cell's. It implies `per_cell_ratio`.
     :param rollout_workers: share the seats among so many Ray workers, which play on during updates
     :param max_staleness: drop a worker's rollout if its weights are more than so many updates old
+    :param learners: train in so many processes, each with its share of the seats and of every minibatch
     """
 
     algo_name = "mppo"
@@ -70,6 +73,7 @@ class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         "unit_credit": parsed_by(UnitCredit.parse),
         "rollout_workers": count(0),
         "max_staleness": count(0),
+        "learners": count(1, MOST_LEARNERS),
     }
     schedules: ClassVar = (*MaskedAlgorithm.schedules, "clip_range", "ent_coef", "gae_lambda")
     search_space: ClassVar = {**POLICY_SEARCH_SPACE, "vf_coef": {"log": [0.1, 2]}}
@@ -90,6 +94,7 @@ class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         unit_credit: Mapping[str, Any] | None = None,
         rollout_workers: int = 0,
         max_staleness: int = 4,
+        learners: int = 1,
         **kwargs: Any,
     ) -> None:
         self.per_cell_ratio = per_cell_ratio
@@ -98,6 +103,7 @@ class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         self.unit_credit = UnitCredit.parse(unit_credit)
         self.rollout_workers = rollout_workers
         self.max_staleness = max_staleness
+        self.learners = learners
         # SB3 would refuse the name "MlpPolicy" for a dictionary, so it is given the class.
         super().__init__(self._policy_class(policy), env, *args, **kwargs)
 
@@ -163,7 +169,8 @@ class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         use_masking: bool = True,
     ) -> bool:
         """Step the env until its seats have made `n_rollout_steps` decisions each, on average."""
-        self.rollout_buffer = self._collector.buffer = rollout_buffer
+        if self._learners is None:
+            self.rollout_buffer = self._collector.buffer = rollout_buffer
         callback.update_locals(locals())
         return self._collect(env, callback, TrainFreq(n_rollout_steps, TrainFrequencyUnit.STEP), use_masking).is_whole
 
@@ -198,12 +205,11 @@ class MPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         return super()._settings(**given)
 
     def train(self) -> None:
-        buffer = self.rollout_buffer
-        self._n_updates += self._update(buffer, self._settings()).n_epochs
+        self._n_updates += self._update(self.rollout_buffer, self._settings()).n_epochs
         for name in (*self.schedules, "clip_range_vf"):
             if name != "learning_rate" and getattr(self, name) is not None:
                 self.logger.record(f"train/{name}", self._scheduled(getattr(self, name)))
-        self.logger.record("train/explained_variance", explained_variance(buffer.values, buffer.returns))
+        self.logger.record("train/explained_variance", explained_variance(*self._values_and_returns()))
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
     def learn(  # type: ignore[override]

@@ -39,6 +39,9 @@ def train(context: typer.Context, untrusted: Untrusted = False) -> None:
 @app.command(cls=ListsLikeTheZoo)
 def resume(
     run_dir: Annotated[Path, typer.Argument(help="The run's folder, which holds resume.zip.")],
+    learners: Annotated[
+        int | None, typer.Option(min=1, help="How many processes train.", show_default="the recipe's")
+    ] = None,
     untrusted: Untrusted = False,
     gym_packages: GymPackages = None,
 ) -> None:
@@ -49,7 +52,7 @@ def resume(
     from sb3_ext.zoo.commands import resume_training
 
     with distrusting(untrusted):
-        resume_training(run_dir)
+        resume_training(run_dir, learners)
 
 
 for command in (evaluation.evaluate, evaluation.watch, evaluation.rate, enjoy, tuning.pbt):

@@ -1,1 +1,1 @@
-"""Ray's plumbing. It knows no algorithm and no game."""
+"""The plumbing of Ray and of torch.distributed. It knows no algorithm and no game."""

@@ -17,8 +17,11 @@ class Snapshot:
     opponent: Opponent
     step: int
     learner_score: float = 0.5  # recent results against it: 1 a win, 0.5 a draw
+    outcomes: list[int] | None = None  # listed too, where the score that counts is kept in another process
 
     def record(self, outcome: int) -> None:
+        if self.outcomes is not None:
+            self.outcomes.append(outcome)
         self.learner_score = _MEMORY * self.learner_score + (1 - _MEMORY) * (outcome + 1) / 2
 
 

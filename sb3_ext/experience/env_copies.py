@@ -47,34 +47,37 @@ def _unpickled_env(contents: bytes) -> VecEnv:
     return vec_env.DummyVecEnv([lambda env=env: env for env in pickle.loads(contents)])  # type: ignore[misc]
 
 
-def env_builder(env: Any, rows: range) -> Callable[[], VecEnv]:
-    """A function that can be pickled, and that builds an env like these rows of `env`."""
+def env_builder(env: Any, rows: range, setting: str) -> Callable[[], VecEnv]:
+    """A function that can be pickled, and that builds an env like these rows of `env`.
+
+    :param setting: the one that asks for it, for messages
+    """
     if (names := _WRAPPER_SETTINGS.get(type(env))) is not None:
         owner = env.stacked_obs if isinstance(env, vec_env.VecFrameStack) else env
         wrapper = type(env)
-        build = env_builder(env.venv, rows)
+        build = env_builder(env.venv, rows, setting)
         settings = {name: getattr(owner, name) for name in names}
         return lambda: wrapper(build(), **settings)
     if "rebuild" in vars(env):  # one of our games
         return partial(env.rebuild, len(rows))
     if type(env) is not vec_env.DummyVecEnv:
         raise InputError(
-            f"rollout_workers cannot copy a {type(env).__name__}. They take one of our games or a DummyVecEnv, "
+            f"{setting} cannot copy a {type(env).__name__}. They take one of our games or a DummyVecEnv, "
             f"under any of {', '.join(wrapper.__name__ for wrapper in _WRAPPER_SETTINGS)}."
         )
     try:
         _PicklerWithoutLogFiles(file := io.BytesIO()).dump([env.envs[row] for row in rows])
     except (TypeError, pickle.PicklingError) as error:
-        raise InputError(f"rollout_workers need an env that can be pickled: {error}.") from None
+        raise InputError(f"{setting} need an env that can be pickled: {error}.") from None
     return partial(_unpickled_env, file.getvalue())
 
 
-def shares_of(env: VecEnv, count: int) -> list[tuple[int, Callable[[], VecEnv]]]:
-    """For each of so many workers, its first row and what builds its part of the env."""
+def shares_of(env: VecEnv, count: int, setting: str) -> list[tuple[int, Callable[[], VecEnv]]]:
+    """For each of so many workers or learners, its first row and what builds its part of the env."""
     if count > env.num_envs:
-        raise InputError(f"{count} rollout_workers share the n_envs seats, and there are only {env.num_envs}.")
+        raise InputError(f"{count} {setting} share the n_envs seats, and there are only {env.num_envs}.")
     starts = [index * env.num_envs // count for index in range(count + 1)]
-    return [(start, env_builder(env, range(start, stop))) for start, stop in pairwise(starts)]
+    return [(start, env_builder(env, range(start, stop), setting)) for start, stop in pairwise(starts)]
 
 
 class Statistics(NamedTuple):

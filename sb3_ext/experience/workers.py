@@ -11,20 +11,19 @@ import cloudpickle
 import numpy as np
 import torch as th
 from stable_baselines3.common.utils import set_random_seed
-from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize, unwrap_vec_wrapper
+from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.distributed.workers import Workers
-from sb3_ext.experience.collector import Collector, Orders, Played
+from sb3_ext.experience.collector import Collector, Orders
 from sb3_ext.experience.env_copies import Statistics, shares_of
+from sb3_ext.experience.env_part import EnvPart, MakeCollector, Weights, weights_of, write_to_monitor_file
+from sb3_ext.experience.shared_pool import state_on_cpu
 from sb3_ext.policies.base import NetworkPolicy
-
-MakeCollector = Callable[[VecEnv, Any], Collector]  # from an env and a policy
-_EPISODE_KEYS = ("episode", "is_success", "match")
 
 
 class Job(NamedTuple):
     version: int  # how many updates the weights have had
-    weights: dict[str, np.ndarray]
+    weights: Weights
     statistics: Statistics | None
     orders: Orders
 
@@ -51,7 +50,7 @@ class Harvest(NamedTuple):
     figures: dict[str, float]
 
 
-class _Worker:
+class _Worker(EnvPart):
     def __init__(
         self,
         make_collector: MakeCollector,
@@ -63,40 +62,23 @@ class _Worker:
     ) -> None:
         th.set_num_threads(1)
         set_random_seed(seed)
-        env = build_env()
-        env.seed(seed)
-        self.collector = make_collector(env, policy)
-        self.first_row = first_row
+        super().__init__(make_collector, policy, first_row, build_env, seed)
         if self.collector.arena is not None:  # from here on it takes its own snapshots, at the same steps as the others
             for own in self.collector.arena.pools:
                 own.restore(pool)
 
     def __call__(self, job: Job) -> bytes:
         started = time.perf_counter()
-        collector = self.collector
-        collector.policy.load_state_dict({name: th.tensor(values) for name, values in job.weights.items()})
-        normalizer = unwrap_vec_normalize(collector.env)
-        if job.statistics is not None and normalizer is not None:
-            job.statistics.copy_to(normalizer)
-        if collector.last_obs is None:
-            collector.seat_learner(job.orders.step, job.orders.progress_remaining)
-            collector.begin(collector.env.reset())
-        episodes = []
-
-        def note_episodes(played: Played) -> None:
-            for seat in np.flatnonzero(played.dones):
-                episodes.append({name: x for name, x in played.infos[seat].items() if name in _EPISODE_KEYS})
-
-        collector.prepare(job.orders)
-        rollout = collector.collect(lambda _: True, note_episodes)
+        self.take_weights(job.weights)
+        rollout, account = self.play(job.orders, job.statistics)
         report = Report(
             job.version,
             job.orders,
             self.first_row,
             rollout.n_steps,
-            collector.for_the_wire(rollout.experience),
-            episodes,
-            [] if job.statistics is None or normalizer is None else job.statistics.seen_since(normalizer),
+            self.collector.for_the_wire(rollout.experience),
+            account.episodes,
+            account.moments,
             time.perf_counter() - started,
         )
         return cloudpickle.dumps(report, protocol=5)
@@ -111,7 +93,7 @@ class RolloutWorkers:
     def __init__(self, local: Collector, make_collector: MakeCollector, count: int) -> None:
         self._local = local
         self._make_collector = make_collector
-        self._shares = shares_of(local.env, count)
+        self._shares = shares_of(local.env, count, "rollout_workers")
         self._workers = Workers(count, self._plan)
         self._version = 0
         self._n_dropped = 0
@@ -120,12 +102,11 @@ class RolloutWorkers:
         seed = int(np.random.randint(2**32 - 1, dtype=np.int64))
         # The memo leaves the optimiser out of the copy.
         policy = copy.deepcopy(self._local.policy, {id(self._local.policy.optimizer): None}).cpu()
-        pool = None if self._local.arena is None else self._local.arena.pools[0].state()
+        pool = None if self._local.arena is None else state_on_cpu(self._local.arena.pools[0])
         return partial(_Worker, self._make_collector, policy, *self._shares[index], pool, seed)
 
     def collect(self, orders: Orders, max_staleness: float) -> Harvest:
-        weights = {name: values.cpu().numpy() for name, values in self._local.policy.state_dict().items()}
-        job = Job(self._version, weights, Statistics.of(self._local.env), orders)
+        job = Job(self._version, weights_of(self._local.policy), Statistics.of(self._local.env), orders)
         kept: list[Report] = []
         dropped: list[Report] = []
         sizes = []
@@ -163,17 +144,7 @@ class RolloutWorkers:
         """Even a rollout that is too old to learn from counts for the normalisation and the monitor file."""
         if statistics is not None:
             statistics.add(report.moments)
-        if (writer := _results_writer(self._local.env)) is not None:
-            for info in report.episodes:
-                if "episode" in info:
-                    writer.write_row(info["episode"])
+        write_to_monitor_file(self._local.env, report.episodes)
 
     def close(self) -> None:
         self._workers.close()
-
-
-def _results_writer(env: VecEnv) -> Any:
-    """That of the learner's monitor file, if it has one."""
-    if isinstance(monitor := unwrap_vec_wrapper(env, VecMonitor), VecMonitor):
-        return monitor.results_writer
-    return env.get_attr("results_writer", 0)[0] if env.has_attr("results_writer") else None

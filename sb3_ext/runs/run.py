@@ -4,6 +4,7 @@ import atexit
 import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_ext.core.randomness import random_streams_kept
+from sb3_ext.distributed.team import LostLearnerError
+from sb3_ext.distributed.torchrun import n_processes, take_place
 from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.registry import VALIDATION_SEEDS, algorithm_class
@@ -25,7 +28,7 @@ from sb3_ext.runs.resolved import Recipe
 from sb3_ext.runs.resuming import ResumeCallback, read_state, restore, write_resume_file
 from sb3_ext.runs.transfer import BUILT_IN, load_trained_agent
 from sb3_ext.storage.checkpoints import RESUME_FILE, read_settings
-from sb3_ext.util.errors import InputError, blaming, warn
+from sb3_ext.util.errors import InputError, as_count, blaming, warn
 from sb3_ext.util.files import atomic_write
 from sb3_ext.util.signals import StopRequest
 
@@ -39,6 +42,14 @@ def _naming_missing_info(recipe: Recipe) -> Iterator[None]:
         if not set(error.args) & set(recipe.monitor_kwargs.get("info_keywords", ())):
             raise
         raise InputError(f"monitor_kwargs names {error}, which the env's info lacks when an episode ends.") from None
+
+
+def _take_place(plan: Plan) -> None:
+    """Under `torchrun`, only rank 0 goes on to have a folder, logs and evaluation."""
+    learners = as_count("learners", plan.recipe.get("learners", 1))
+    if learners == 1 and n_processes() > 1:
+        warn(f"Each of torchrun's processes trains a run of its own. For one run, set learners to {n_processes()}.")
+    take_place(learners)
 
 
 class Run:
@@ -67,18 +78,29 @@ class Run:
     @classmethod
     def start(cls, plan: Plan, log_folder: Path, suffix: str = "") -> Self:
         """In the next numbered folder of the zoo's layout."""
+        _take_place(plan)
         return cls(plan, RunFolder.next_in(log_folder, plan, suffix))
 
     @classmethod
     def at(cls, plan: Plan, run_dir: Path, stop: StopRequest | None = None) -> Self:
+        _take_place(plan)
         return cls(plan, RunFolder(run_dir, plan.env_name), stop)
 
     @classmethod
-    def resume(cls, run_dir: Path) -> Self:
-        """Under the plan that the folder has saved."""
+    def resume(cls, run_dir: Path, learners: int | None = None) -> Self:
+        """Under the plan that the folder has saved.
+
+        :param learners: in place of the recipe's. Under `torchrun`, the default is the number of its processes.
+        """
+        if learners is None and n_processes() > 1:
+            learners = n_processes()
+        take_place(learners or 1)  # before the folder is read, since only rank 0's machine need have it
         if not (run_dir / RESUME_FILE).is_file():
             raise InputError(f"{run_dir} has no {RESUME_FILE}. Give the folder of a run, such as logs/mppo/LuxS2-v0_1.")
-        return cls.at(read_plan(run_dir), run_dir)
+        plan = read_plan(run_dir)
+        if learners is not None:
+            plan = replace(plan, recipe=plan.recipe | {"learners": learners})
+        return cls.at(plan, run_dir)
 
     # Setting up
 
@@ -209,6 +231,8 @@ class Run:
             if self.model._n_updates == updates_before:  # such as a buffer whose first entry shows it too large
                 self.close(discard_if_new=True)
             raise
+        except LostLearnerError as error:
+            raise LostLearnerError(f"{error} To go on, run: sb3-ext resume {self.folder.path}") from None
         finally:
             for callback in self.callbacks:
                 if isinstance(callback, ProgressBarCallback) and hasattr(callback, "pbar"):

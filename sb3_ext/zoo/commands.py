@@ -21,11 +21,11 @@ def run_training(args: Sequence[str]) -> None:
     importlib.import_module("rl_zoo3.train").train()
 
 
-def resume_training(run_dir: Path) -> None:
+def resume_training(run_dir: Path, learners: int | None = None) -> None:
     register_zoo_envs()
     from sb3_ext.runs.run import Run
 
-    with Run.resume(run_dir) as run:
+    with Run.resume(run_dir, learners) as run:
         print(f"Resuming at step {run.model.num_timesteps:,} of {run.recipe.n_timesteps:,}")
         run.train()
         print(f"Saving to {run_dir}")
