@@ -1,7 +1,7 @@
 """Adam's step for the CPU, compiled. Torch's own spends longer on its bookkeeping than on a small network's weights."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
@@ -66,10 +66,10 @@ def _arrays_of(optimizer: th.optim.Optimizer, weights: list[th.Tensor]) -> list[
     arrays = []
     for weight in weights:
         state = optimizer.state[weight]
-        tensors = (weight.detach(), weight.grad, state["exp_avg"], state["exp_avg_sq"])
+        tensors: tuple[Any, ...] = (weight.detach(), weight.grad, state["exp_avg"], state["exp_avg_sq"])
         if not weight.is_cpu or any(x.dtype != th.float32 or x.stride() != weight.stride() for x in tensors):
             return None
-        arrays.append(_Arrays(*(x.numpy().ravel("K") for x in tensors), state["step"].numpy().reshape(1)))
+        arrays.append(_Arrays._make(x.numpy().ravel("K") for x in (*tensors, state["step"])))
     return arrays
 
 

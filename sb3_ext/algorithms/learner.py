@@ -12,6 +12,7 @@ from torch import nn
 
 from sb3_ext.algorithms.adam import Stepper
 from sb3_ext.algorithms.gradient import FlatGradient, Peers
+from sb3_ext.networks.bfloat16 import bfloat16_allowed
 from sb3_ext.policies.base import NetworkPolicy
 
 Losses = dict[str, th.Tensor]  # by their names in the log; "loss" is the one minimised
@@ -64,7 +65,6 @@ class Learner(nn.Module, Generic[SettingsT]):
         super().__init__()
         self.policy = policy
         self.figures: dict[str, float] = {}
-        _keep_freed_memory()
 
     def phases(self, buffer: Any) -> Iterator[Phase]:
         """Each is run before the next is asked for, so it may depend on what those before have learned."""
@@ -79,7 +79,9 @@ class Learner(nn.Module, Generic[SettingsT]):
     def update(self, buffer: Any, settings: SettingsT) -> Update:
         self.settings = settings
         self.figures.clear()
-        epochs = [self._run(phase) for phase in self.phases(buffer)]
+        _keep_freed_memory()
+        with bfloat16_allowed():
+            epochs = [self._run(phase) for phase in self.phases(buffer)]
         return Update(dict(self.figures), epochs[0] if epochs else 0)
 
     def _run(self, phase: Phase) -> int:

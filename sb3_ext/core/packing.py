@@ -16,6 +16,18 @@ STARTS = "@starts"  # True at the first decision of each sequence
 TARGET = "@target"  # for a value head
 
 
+def sent_to(device: th.device, values: th.Tensor) -> th.Tensor:
+    """Without waiting for the work that a CUDA device has queued. It reads unpinned memory before this returns."""
+    return values.to(device, non_blocking=th.device(device).type == "cuda")
+
+
+def _taken(values: th.Tensor, indices: np.ndarray) -> th.Tensor:
+    """Along the first axis. NumPy is the quicker, most of all for short rows."""
+    if values.is_cpu and not values.requires_grad and values.dtype != th.bfloat16:
+        return th.from_numpy(values.numpy().take(indices, axis=0))
+    return values.index_select(0, th.from_numpy(indices).to(values.device))
+
+
 @dataclass(frozen=True)
 class Packed:
     """B decisions with N acting cells in all, ordered by decision."""
@@ -84,11 +96,11 @@ class Packed:
         starts = np.searchsorted(owners, rows)
         counts = np.searchsorted(owners, rows, side="right") - starts
         new_rows = np.repeat(np.arange(len(rows)), counts)
-        cells = th.from_numpy(np.arange(len(new_rows)) + (starts - counts.cumsum() + counts)[new_rows])
+        cells = np.arange(len(new_rows)) + (starts - counts.cumsum() + counts)[new_rows]
         return Packed(
             len(rows),
-            {name: values.index_select(0, th.from_numpy(rows)) for name, values in self.per_row.items()},
-            {name: values.index_select(0, cells) for name, values in self.per_cell.items()},
+            {name: _taken(values, rows) for name, values in self.per_row.items()},
+            {name: _taken(values, cells) for name, values in self.per_cell.items()},
             th.from_numpy(new_rows),
         )
 
@@ -101,8 +113,9 @@ class Packed:
     def to(self, device: th.device) -> "Packed":
         if self.rows.device == device:
             return self
-        per_row, per_cell = ({k: x.to(device) for k, x in group.items()} for group in (self.per_row, self.per_cell))
-        return Packed(self.n_rows, per_row, per_cell, self.rows.to(device))
+        per_row = {name: sent_to(device, values) for name, values in self.per_row.items()}
+        per_cell = {name: sent_to(device, values) for name, values in self.per_cell.items()}
+        return Packed(self.n_rows, per_row, per_cell, sent_to(device, self.rows))
 
     def spread(self, choices: th.Tensor, grid: Sequence[int]) -> np.ndarray:
         """Whole actions [B, *grid, K] from the acting cells' choices [N, K], in the smallest type that fits."""

@@ -17,6 +17,8 @@ from sb3_ext.core.wrappers import ignores_observations
 from sb3_ext.experience.collector import Collector, Orders, Played
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, FinishedRollout
 from sb3_ext.experience.warm_start import WarmStart
+from sb3_ext.networks.bfloat16 import bfloat16_allowed
+from sb3_ext.policies.distribution_kernels import log_probs_and_entropy, sample_with_log_probs
 from sb3_ext.policies.policies import MaskedPolicy
 
 
@@ -150,9 +152,12 @@ class PolicyCollector(Collector[PolicyOrders]):
     def _choose(self, everyone: Packed, seats: np.ndarray, is_listed: bool) -> th.Tensor:
         """Record these seats' decisions. Returns the options [N, K] to play."""
         batch = self._pack_deciding(everyone, seats, is_listed)
-        distribution, values, states = self.policy.heads(batch)
-        played, recorded = self._advised(everyone, distribution.sample())
-        cell_log_probs = distribution.log_prob(recorded, per_cell=True)
+        with bfloat16_allowed():
+            distribution, values, states = self.policy.heads(batch)
+        own, cell_log_probs = sample_with_log_probs(distribution)
+        played, recorded = self._advised(everyone, own)
+        if recorded is not own:
+            cell_log_probs, _ = log_probs_and_entropy(distribution, recorded)
         log_probs = distribution.sum_by_row(cell_log_probs).cpu()
         seat_values = values.seats.cpu()
         batch = batch.with_cells(action=recorded.cpu(), log_prob=cell_log_probs.cpu())

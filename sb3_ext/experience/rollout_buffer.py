@@ -11,7 +11,7 @@ from stable_baselines3.common.utils import get_device
 
 from sb3_ext.core.arena_link import UnitRewards
 from sb3_ext.core.layout import has_decision
-from sb3_ext.core.packing import STATE, Packed
+from sb3_ext.core.packing import STATE, Packed, sent_to
 from sb3_ext.core.spaces import action_layout
 from sb3_ext.experience.advantages import Trace, standardized
 from sb3_ext.experience.ledger import NONE, Ledger, Settled
@@ -258,7 +258,7 @@ class CompactRolloutBuffer(MaskableRolloutBuffer):
         columns = (self.values, self.log_probs, self.advantages, self.returns)
         for chosen, batch in self._minibatches(batch_size or self.buffer_size * self.n_envs):
             batch = batch.to(self.device)
-            values, log_probs, advantages, returns = (self.to_torch(x[chosen], copy=False) for x in columns)
+            values, log_probs, advantages, returns = (sent_to(self.device, th.from_numpy(x[chosen])) for x in columns)
             yield Samples(batch, batch.per_cell["action"], values, log_probs, advantages, returns)
 
     def observations_only(self) -> Packed:

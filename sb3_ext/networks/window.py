@@ -7,8 +7,9 @@ from torch import nn
 
 from sb3_ext.core.packing import Packed
 from sb3_ext.core.unit_lists import Window
+from sb3_ext.networks.bfloat16 import bfloat16_pays, in_bfloat16, joined_inputs
 from sb3_ext.networks.network import BoardNetwork, Input, as_float, mlp
-from sb3_ext.util.errors import InputError, as_count, as_counts
+from sb3_ext.util.errors import InputError, as_count, as_counts, check_flag
 
 _SUM_SCALE = 0.1  # about ten cells act, so their sum stays near one cell's scale
 
@@ -22,9 +23,11 @@ class WindowNetwork(BoardNetwork):
     :param window_planes: only the first so many planes are read across the window, and the rest at
         its centre alone. By default all are.
     :param net_arch: layer widths of the shared MLP
+    :param bfloat16: whether training may run that MLP in bfloat16, on a processor with AMX
     """
 
     input_scale: th.Tensor
+    allows_bfloat16 = True  # for one that was pickled without it
 
     def __init__(
         self,
@@ -34,9 +37,12 @@ class WindowNetwork(BoardNetwork):
         window_planes: int | None = None,
         net_arch: Sequence[int] = (192, 192),
         activation_fn: type[nn.Module] = nn.ReLU,
+        bfloat16: bool = True,
     ) -> None:
         super().__init__(inputs, grid)
-        self.window, net_arch = as_count("window", window), as_counts("net_arch", net_arch, shortest=1)
+        self.allows_bfloat16 = check_flag("bfloat16", bfloat16)
+        self.window = as_count("window", window)
+        net_arch = as_counts("net_arch", net_arch, shortest=1)
         if self.window % 2 == 0:
             raise InputError(f"window must be odd, got {window}.")
         self.window_planes = as_count("window_planes", window_planes or self.n_planes, 1, self.n_planes)
@@ -74,9 +80,17 @@ class WindowNetwork(BoardNetwork):
         window = th.cat([wide.view(cell.shape[0], self.window**2 * self.window_planes), narrow], dim=1)
         return Packed(batch.n_rows, per_row, {**batch.per_cell, "window": window}, batch.rows)
 
+    def _cell_features(self, windows: th.Tensor, summary: th.Tensor, rows: th.Tensor) -> th.Tensor:
+        """[N, cell_features] from windows [N, inputs] and their boards' globals [B, G + 1]."""
+        if self.allows_bfloat16 and windows.dtype == th.uint8 and bfloat16_pays(windows) and not summary.requires_grad:
+            inputs = joined_inputs(windows, self.input_scale, summary, rows)
+            weight = th.cat([self.read_window.weight.bfloat16(), self.read_globals.weight.bfloat16()], dim=1)
+            return in_bfloat16(self.trunk, nn.functional.linear(inputs, weight))[: len(windows)].float()
+        first = self.read_window(as_float(windows, self.input_scale))
+        return self.trunk(first + self.read_globals(summary).index_select(0, rows))
+
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         summary = self.globals_of(batch)
-        windows = as_float(batch.per_cell["window"], self.input_scale)
-        cells = self.trunk(self.read_window(windows) + self.read_globals(summary).index_select(0, batch.rows))
+        cells = self._cell_features(batch.per_cell["window"], summary, batch.rows)
         total = cells.new_zeros((batch.n_rows, self.cell_features)).index_add(0, batch.rows, cells)
         return cells, self.critic(th.cat([total * _SUM_SCALE, summary], dim=1))

@@ -29,21 +29,22 @@ def _components(layout: ActionLayout) -> _Components:
     for component, parent, enabling in layout.depends_on:
         parents[component] = parent
         enables[component] = np.isin(np.arange(enables.shape[1]), enabling)
-    return _Components(np.cumsum([0, *layout.nvec]), parents, enables)
+    return _Components(np.cumsum([0, *layout.nvec]).astype(np.uint64), parents, enables)
 
 
 @njit(cache=True)
 def _list_legal(mask: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The legal options [L], numbered within their components, and the bounds [N, K + 1] of each component's."""
-    options = np.empty(mask.sum() + 1, np.int64)
-    bounds = np.zeros((len(mask), len(starts)), np.int64)
-    n_legal = 0
+    options = np.empty(mask.size + 1, np.uint32)  # unsigned indices spare numba its test for negative ones
+    bounds = np.empty((len(mask), len(starts)), np.uint32)
+    n_legal = np.uint64(0)
     for cell in range(len(mask)):
         bounds[cell, 0] = n_legal
         for k in range(len(starts) - 1):
-            for option in range(starts[k + 1] - starts[k]):
-                options[n_legal] = option  # an illegal one is overwritten, which is quicker than a branch
-                n_legal += mask[cell, starts[k] + option]
+            start = starts[k]
+            for column in range(start, starts[k + 1]):
+                options[n_legal] = column - start  # an illegal one is overwritten, which is quicker than a branch
+                n_legal += np.uint64(mask[cell, column])
             bounds[cell, k + 1] = n_legal
     return options[:n_legal], bounds
 
@@ -64,7 +65,7 @@ def _softmax(
             for i in legal:
                 log_probs[i] = logits[cell, starts[k] + options[i]]
                 highest = max(highest, log_probs[i])
-            total = 0.0
+            total = np.float32(0)
             for i in legal:
                 log_probs[i] -= highest
                 probs[i] = math.exp(log_probs[i])
@@ -215,7 +216,7 @@ def _gradient(
     entropy_slopes: np.ndarray,
 ) -> np.ndarray:
     """[N, M] by the logits."""
-    gradient = np.zeros((len(bounds), starts[-1]), np.float32)
+    gradient = np.zeros((len(bounds), np.int64(starts[-1])), np.float32)
     for cell in range(len(bounds)):
         for k in range(len(starts) - 1):
             for i in range(bounds[cell, k], bounds[cell, k + 1]):

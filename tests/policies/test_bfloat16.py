@@ -1,0 +1,42 @@
+import pytest
+import torch as th
+
+from sb3_ext.core.packing import Packed
+from sb3_ext.networks import bfloat16
+from sb3_ext.networks.network import Input
+from sb3_ext.networks.window import WindowNetwork
+
+N_CELLS = 150
+
+
+@pytest.fixture(autouse=True)
+def amx(monkeypatch):
+    """Any processor can compute in bfloat16, if slowly."""
+    monkeypatch.setattr(bfloat16, "_has_amx", lambda: True)
+
+
+def features_and_gradient(**settings):
+    th.manual_seed(0)
+    inputs = {"obs": Input((8, 8, 4), byte_limits=th.tensor([1, 3, 100, 255]).numpy()), "globals": Input((3,))}
+    network = WindowNetwork(inputs, (8, 8), window=3, net_arch=(32, 16), activation_fn=th.nn.Tanh, **settings)
+    windows = (th.rand(N_CELLS, 36) / network.input_scale).round().byte()
+    batch = Packed(15, {"globals": th.randn(15, 3)}, {"window": windows}, th.arange(N_CELLS) // 10)
+    cells, board = network(batch)
+    gradients = th.autograd.grad(cells.square().sum() + board.sum(), list(network.parameters()))
+    return cells, board, *gradients
+
+
+def test_bfloat16_changes_features_and_gradients_by_rounding_only():
+    exact = features_and_gradient()
+    with bfloat16.bfloat16_allowed():
+        rounded = features_and_gradient()
+    for ours, theirs in zip(rounded, exact, strict=True):
+        assert ours.dtype == th.float32
+        assert (ours - theirs).norm() < 0.01 * theirs.norm()
+    assert not th.equal(rounded[0], exact[0])
+
+
+def test_it_can_be_turned_off():
+    exact = features_and_gradient()
+    with bfloat16.bfloat16_allowed():
+        assert all(map(th.equal, features_and_gradient(bfloat16=False), exact))
