@@ -23,9 +23,10 @@ def timed(call: Callable[..., Any], *args: Any) -> tuple[float, Any]:
 
 
 def costs(model: Any, callback: Any) -> list[float]:
+    collector = model._collector
     playing, _ = timed(model.collect_rollouts, model.env, callback, model.rollout_buffer, model.n_steps)
-    packing, contents = timed(lambda: pickle.dumps(model.rollout_buffer.finished(), protocol=5))
-    unpacking, _ = timed(lambda: model.rollout_buffer.fill([pickle.loads(contents)]))
+    packing, contents = timed(lambda: pickle.dumps(collector.for_the_wire(model.rollout_buffer), protocol=5))
+    unpacking, _ = timed(lambda: model.rollout_buffer.fill([collector.from_the_wire(pickle.loads(contents))]))
     model.rollout_buffer.drop_open_decisions()
     return [len(contents) / 1e6, playing + packing, unpacking + timed(model.train)[0]]
 

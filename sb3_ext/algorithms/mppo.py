@@ -185,7 +185,7 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         return partial(PolicyCollector.with_own_buffer, make_buffer)
 
     def _take_reports(self, reports: list[Report]) -> None:
-        self.rollout_buffer.fill([report.experience for report in reports])
+        self.rollout_buffer.fill([self._collector.from_the_wire(report.experience) for report in reports])
         if self.max_staleness and self._latest_warm_start is None and len(self.rollout_buffer.returns):
             self.rollout_buffer.note_lags(self._learner.log_probs_now)
 

@@ -38,5 +38,7 @@ PAIR_LIMITS = {
     **{"wide": 1, "value": 40_000, "morale": 7, "luck": 7, "flies": 1, "blinds": 100, "strikes_twice": 1},
     **{"no_melee_penalty": 1, "breath": 1, "non_living": 1, "blocks_retaliation": 1},
 }
+#: What the game can list in place of the observation: the stacks' "records" [20, 98], and "passable" [165].
+RECORDS_VIEW = "battle records"
 # In a hex's record.
 HEX_X_AT, PASSABLE_AT, MASK_AT, OCCUPANT_AT = 11, 26, 30, 44

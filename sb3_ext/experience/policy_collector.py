@@ -217,4 +217,8 @@ class PolicyCollector(Collector[PolicyOrders]):
         return self.buffer
 
     def for_the_wire(self, experience: CompactRolloutBuffer) -> FinishedRollout:
-        return experience.finished()
+        rollout = experience.finished()
+        return rollout._replace(batch=self.policy.actor.network.shrink(rollout.batch))
+
+    def from_the_wire(self, rollout: FinishedRollout) -> FinishedRollout:
+        return rollout._replace(batch=self.policy.actor.network.restore(rollout.batch))

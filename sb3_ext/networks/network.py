@@ -52,6 +52,14 @@ class Network(nn.Module):
         """What a game may list in place of its observation, if that is all that `pack` reads."""
         return None
 
+    def shrink(self, batch: Packed) -> Packed:
+        """A smaller form of what `pack` gave, for a worker to send."""
+        return batch
+
+    def restore(self, batch: Packed) -> Packed:
+        """Undoes `shrink` exactly."""
+        return batch
+
     def use_one_tower(self, tower: str) -> None:
         """Where actor and critic have separate towers, keep only "pi" or "vf", for both."""
 

@@ -1,14 +1,16 @@
 """The hex battle as a `Game`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.core.hexes import N_ACTIONS, N_VALUES
+from sb3_ext.core.hexes import N_ACTIONS, N_VALUES, RECORDS_VIEW
 from sb3_ext.core.spaces import mask_space
+from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.games.game import Game, Tick
 from sb3_ext.games.hexbattle import batch, drawing, observation, opening, pointer
 from sb3_ext.games.hexbattle.maps import load_map
@@ -83,6 +85,16 @@ class HexBattleGame(Game):
 
     def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
         return observation.observe(self.battles, seats)
+
+    def can_list(self, view: View) -> bool:
+        return view == RECORDS_VIEW
+
+    def acting_units(self, seats: np.ndarray, view: View) -> ActingUnits:
+        return observation.acting_units(self.battles, seats)
+
+    def observe_later(self, seats: np.ndarray) -> Callable[[], dict[str, np.ndarray]]:
+        copies = self.battles.take(seats // 2)
+        return partial(observation.observe, copies, 2 * np.arange(len(seats)) + seats % 2)
 
     def _vcmi_reward(
         self, value: np.ndarray, damage: np.ndarray, last_lead: np.ndarray, army: np.ndarray

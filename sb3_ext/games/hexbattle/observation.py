@@ -24,6 +24,7 @@ from sb3_ext.core.hexes import (
     X,
     Y,
 )
+from sb3_ext.core.unit_lists import ActingUnits
 from sb3_ext.games.hexbattle.rules import queue_places
 from sb3_ext.games.hexbattle.state import FAR, FREE, N_STACKS, Battle, Stack
 
@@ -38,6 +39,7 @@ def _empty_field() -> np.ndarray:
 
 
 _ONES_OF_AN_EMPTY_FIELD = np.flatnonzero(_empty_field()).astype(np.uint16)
+_ONES_OF_EMPTY_RECORDS = _ONES_OF_AN_EMPTY_FIELD[_ONES_OF_AN_EMPTY_FIELD < FIRST_HEX_VALUE]
 
 
 @njit(cache=True)
@@ -69,12 +71,16 @@ def _write_stack(stack: Stack, record: int, place: int, values: np.ndarray) -> N
 
 
 @njit(cache=True)
-def _write(battle: Battle, values: np.ndarray) -> None:
+def _write_stacks(battle: Battle, values: np.ndarray) -> None:
     places = queue_places(battle)
     for index in range(N_STACKS):
         if battle.stacks[index].count:
             first = STACK_VALUES * _record_of(index)
             _write_stack(battle.stacks[index], _record_of(index), places[index], values[first : first + STACK_VALUES])
+
+
+@njit(cache=True)
+def _write_hexes(battle: Battle, values: np.ndarray) -> None:
     for hex_id in range(N_HEXES):
         first, occupant = FIRST_HEX_VALUE + HEX_VALUES * hex_id, battle.occupants[hex_id]
         values[first + PASSABLE_AT] = occupant == FREE
@@ -85,17 +91,53 @@ def _write(battle: Battle, values: np.ndarray) -> None:
 
 
 @njit(cache=True)
+def _write_mask(battle: Battle, side: int, mask: np.ndarray) -> bool:
+    """Returns whether the side is next."""
+    is_next = battle.active >= 0 and battle.stacks[battle.active].side == side
+    for action in range(len(mask)):
+        mask[action] = is_next & (battle.mask[action] > 0)
+    return is_next
+
+
+@njit(cache=True)
 def _write_all(battles: np.ndarray, seats: np.ndarray, values: np.ndarray, masks: np.ndarray) -> None:
     for row, seat in enumerate(seats):
-        battle, own, mask = battles[seat // 2], values[row], masks[row]
+        battle = battles[seat // 2]
+        own = values[row]
         for index in range(len(own)):  # a slice assignment is many times slower
             own[index] = 0
         for place in _ONES_OF_AN_EMPTY_FIELD:
             own[place] = 1
-        _write(battle, own)
-        is_next = battle.active >= 0 and battle.stacks[battle.active].side == seat % 2
-        for action in range(len(mask)):
-            mask[action] = is_next & (battle.mask[action] > 0)
+        _write_stacks(battle, own)
+        _write_hexes(battle, own)
+        _write_mask(battle, seat % 2, masks[row])
+
+
+@njit(cache=True)
+def _list_all(battles: np.ndarray, seats: np.ndarray) -> tuple[np.ndarray, ...]:
+    records = np.zeros((len(seats), FIRST_HEX_VALUE), np.float32)
+    passable = np.empty((len(seats), N_HEXES), np.float32)
+    rows = np.empty(len(seats), np.int64)
+    masks = np.empty((len(seats), hexes.N_ACTIONS), np.bool_)
+    n_acting = 0
+    for row, seat in enumerate(seats):
+        battle = battles[seat // 2]
+        for place in _ONES_OF_EMPTY_RECORDS:
+            records[row, place] = 1
+        _write_stacks(battle, records[row])
+        for hex_id in range(N_HEXES):
+            passable[row, hex_id] = battle.occupants[hex_id] == FREE
+        if _write_mask(battle, seat % 2, masks[n_acting]):
+            rows[n_acting] = row
+            n_acting += 1
+    return rows[:n_acting], masks[:n_acting], records, passable
+
+
+def acting_units(battles: np.ndarray, seats: np.ndarray) -> ActingUnits:
+    """In `RECORDS_VIEW`."""
+    rows, masks, records, passable = _list_all(battles, seats)
+    per_row = {"records": records.reshape(-1, hexes.N_RECORDS, STACK_VALUES), "passable": passable}
+    return ActingUnits(len(seats), rows, np.zeros_like(rows), masks, per_row)
 
 
 def observe(battles: np.ndarray, seats: np.ndarray) -> dict[str, np.ndarray]:

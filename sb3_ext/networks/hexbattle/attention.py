@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+import numpy as np
 import torch as th
 from torch import nn
 
-from sb3_ext.core.hexes import FIRST_ON_HEX, N_ACTIONS, N_HEXES, STRUCK
+from sb3_ext.core.hexes import FIRST_ON_HEX, N_ACTIONS, N_HEXES, PASSABLE_AT, RECORDS_VIEW, STRUCK
 from sb3_ext.core.packing import Packed, Tensors
 from sb3_ext.networks.hexbattle.battle_features import (
     ACTIVE,
@@ -17,11 +18,25 @@ from sb3_ext.networks.hexbattle.battle_features import (
     STACK_FEATURES,
     BattleFeatures,
     check_is_battle,
+    ends_of,
+    records_of,
 )
+from sb3_ext.networks.hexbattle.feature_kernels import GROUND_STEPS, N_GROUND, hex_features, stack_features
 from sb3_ext.networks.network import Input, Network, mlp
 from sb3_ext.util.errors import InputError, as_count, check_flag
 
 _HEAD_WIDTH = 16  # of attention
+
+
+def can_compile(values: th.Tensor) -> bool:
+    """Whether numba's kernels may stand in for torch's operations on them."""
+    return values.is_cpu and values.dtype == th.float32 and not th.jit.is_tracing()
+
+
+def _recast_records(records: th.Tensor, passable: th.Tensor) -> Tensors:
+    stacks, occupants, ends, ground = stack_features(records.contiguous().numpy(), passable.contiguous().numpy())
+    recast = {"stacks": stacks, "field": hex_features(stacks, occupants, ground), "occupants": occupants, "ends": ends}
+    return {name: th.from_numpy(values) for name, values in recast.items()}
 
 
 class _Block(nn.Module):
@@ -89,7 +104,10 @@ class AttentionNetwork(Network):
     """
 
     needs_raw_values = True
-    policy_name, head_class = "AttentionPolicy", HexHead
+    policy_name = "AttentionPolicy"
+    head_class = HexHead
+    #: What `pack` keeps.
+    kept: ClassVar[tuple[str, ...]] = ("stacks", "field", "occupants")
 
     def __init__(
         self,
@@ -126,18 +144,43 @@ class AttentionNetwork(Network):
     def make_head(self, n_options: int, depth: int = 1) -> nn.Module:
         return self._head(self.head_class, n_options, depth)
 
-    def recast(self, values: th.Tensor) -> Tensors:
+    def view(self) -> str | None:
+        return RECORDS_VIEW if type(self).pack is AttentionNetwork.pack else None
+
+    def _recast(self, values: th.Tensor) -> Tensors:
+        if can_compile(values):
+            records, field = records_of(values.detach())
+            return _recast_records(records, field[..., PASSABLE_AT])
+        values = values.to(self.features.limits.device)
         stacks, field, occupants = self.features(values)
-        return {"stacks": stacks, "field": field.contiguous(), "occupants": occupants.to(th.uint8)}
+        ends = th.stack(ends_of(self.features.stack_records(values)), dim=1).to(th.uint8)
+        return {"stacks": stacks, "field": field.contiguous(), "occupants": occupants.to(th.uint8), "ends": ends}
 
     def pack(self, batch: Packed) -> Packed:
         """Keep the recast features, a quarter of the observation's size."""
-        if "obs" not in batch.per_row:
+        if "field" in batch.per_row:
             return batch
         per_row = dict(batch.per_row)
-        recast = self.recast(per_row.pop("obs").to(self.features.limits.device))
-        per_row |= {name: values.to(batch.rows.device) for name, values in recast.items()}
+        if "obs" in per_row:
+            recast = self._recast(per_row.pop("obs"))
+        else:
+            recast = _recast_records(per_row.pop("records"), per_row.pop("passable"))
+        per_row |= {name: recast[name].to(batch.rows.device) for name in self.kept}
         return Packed(batch.n_rows, per_row, batch.per_cell, batch.rows)
+
+    def shrink(self, batch: Packed) -> Packed:
+        """The hexes' features are left out but for their ground, and the mask becomes bits."""
+        per_row = dict(batch.per_row)
+        per_row["ground"] = (per_row.pop("field")[..., -N_GROUND:] * GROUND_STEPS).round().to(th.int8)
+        bits = th.from_numpy(np.packbits(batch.per_cell["mask"].numpy(), axis=1))
+        return Packed(batch.n_rows, per_row, batch.per_cell | {"mask": bits}, batch.rows)
+
+    def restore(self, batch: Packed) -> Packed:
+        per_row = dict(batch.per_row)
+        sources = (per_row["stacks"], per_row["occupants"], per_row.pop("ground"))
+        per_row["field"] = th.from_numpy(hex_features(*(source.numpy() for source in sources)))
+        mask = th.from_numpy(np.unpackbits(batch.per_cell["mask"].numpy(), axis=1, count=N_ACTIONS).view(bool))
+        return Packed(batch.n_rows, per_row, batch.per_cell | {"mask": mask}, batch.rows)
 
     def for_head(self, batch: Packed) -> list[th.Tensor]:
         """What the head reads besides the tokens, each [B, size]."""
@@ -153,4 +196,6 @@ class AttentionNetwork(Network):
         cells = self.actor(pooled)
         if self.hex_heads:
             cells = th.cat([cells, tokens.flatten(1), *self.for_head(batch)], dim=1)
-        return cells.index_select(0, batch.rows), self.critic(pooled)
+        if th.jit.is_tracing() or len(batch.rows) < batch.n_rows:
+            cells = cells.index_select(0, batch.rows)
+        return cells, self.critic(pooled)

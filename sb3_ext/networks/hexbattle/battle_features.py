@@ -16,7 +16,7 @@ from sb3_ext.util.errors import InputError
 N_STACKS, STACK_FEATURES, HEX_FEATURES = 2 * hexes.ARMY_SLOTS, 33, 18
 ALIVE, OWN, ACTIVE, SPEED = 0, 1, 2, 18  # among a stack's features; its speed is in tens
 _WIDE_AT = hexes.PAIRS_AT + 2 * list(hexes.PAIR_LIMITS).index("wide") + 1
-_TRAITS = ("waited", "wide", "flies", "strikes_twice", "no_melee_penalty", "breath", "blocks_retaliation")
+TRAITS = ("waited", "wide", "flies", "strikes_twice", "no_melee_penalty", "breath", "blocks_retaliation")
 
 
 def check_is_battle(policy: str, inputs: Mapping[str, Input], grid: tuple[int, ...]) -> None:
@@ -117,7 +117,7 @@ class BattleFeatures(nn.Module):
             2 * (share * (own - enemy)).sum(dim=1, keepdim=True).expand_as(share),
             *(has_shots, shoots, speed / 10, (speed - of_active(speed)).sign(), of["queue"] / 10),
             *(of["retaliations"].clamp(max=1), away / 10, (away > 10).float(), (away <= speed + 1).float()),
-            *(self.columns[front] * facing, *(of[name] for name in _TRAITS)),
+            *(self.columns[front] * facing, *(of[name] for name in TRAITS)),
         )
 
         # The steps that each stack would have to spare, were it to walk up to the hex with nothing in its way.

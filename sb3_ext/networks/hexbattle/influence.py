@@ -5,13 +5,12 @@ from torch import nn
 
 from sb3_ext.core import hexes
 from sb3_ext.core.hexes import FIRST_ON_HEX, MOVE, N_ACTIONS, N_HEXES, N_KINDS, WAIT
-from sb3_ext.core.packing import Packed, Tensors
-from sb3_ext.networks.hexbattle.attention import AttentionNetwork, HexHead
-from sb3_ext.networks.hexbattle.battle_features import ACTIVE, ALIVE, N_STACKS, SPEED, ends_of
+from sb3_ext.core.packing import Packed
+from sb3_ext.networks.hexbattle.attention import AttentionNetwork, HexHead, can_compile
+from sb3_ext.networks.hexbattle.battle_features import ACTIVE, ALIVE, N_STACKS, SPEED
+from sb3_ext.networks.hexbattle.influence_kernels import BEARINGS_SIZE, FADES_OVER, N_MAPS, HexLogits
 
-_N_MAPS = 4
-_FADES_OVER = 16  # hexes
-_BEARINGS_SIZE = 5 * N_STACKS
+_MESSAGE_SCALE = 0.1
 
 
 def _unpacked(bearings: th.Tensor) -> tuple[th.Tensor, ...]:
@@ -26,15 +25,15 @@ class InfluenceHead(HexHead):
     those beside it, and all hexes, fading with distance.
     """
 
-    sizes_of_more = (_BEARINGS_SIZE,)
+    sizes_of_more = (BEARINGS_SIZE,)
     distances: th.Tensor
     slopes: th.Tensor
 
     def __init__(self, context: int, width: int, hex_width: int, depth: int) -> None:
         super().__init__(context, width, hex_width, depth)
-        self.send = nn.Linear(width, _N_MAPS * hex_width)
+        self.send = nn.Linear(width, N_MAPS * hex_width)
         self.register_buffer("distances", th.tensor(hexes.DISTANCES).float(), persistent=False)
-        self.register_buffer("slopes", th.tensor([1, 1, 1, 1 / _FADES_OVER])[:, None], persistent=False)
+        self.register_buffer("slopes", th.tensor([1, 1, 1, 1 / FADES_OVER])[:, None], persistent=False)
 
     def maps(self, bearings: th.Tensor) -> th.Tensor:
         """[B, 14, 4, 165], from 0 to 1."""
@@ -46,7 +45,7 @@ class InfluenceHead(HexHead):
         return th.addcmul(peaks[..., None], to_hex[:, :, None], self.slopes, value=-1).clamp_(0, 1)
 
     def read_hexes(self, context: th.Tensor, tokens: th.Tensor, field: th.Tensor, *more: th.Tensor) -> th.Tensor:
-        messages = 0.1 * self.send(tokens).view(-1, _N_MAPS * N_STACKS, self.read_hex.out_features)
+        messages = _MESSAGE_SCALE * self.send(tokens).view(-1, N_MAPS * N_STACKS, self.read_hex.out_features)
         maps = self.maps(more[0]).flatten(1, 2).transpose(1, 2)
         return super().read_hexes(context, tokens, field).baddbmm(maps, messages)
 
@@ -68,21 +67,37 @@ class InfluencePolicyHead(InfluenceHead):
         self.register_buffer("handicaps", handicaps, persistent=False)
 
     def forward(self, features: th.Tensor) -> th.Tensor:
-        front, _, _, active, _ = _unpacked(features[:, -_BEARINGS_SIZE:])
+        front, _, _, active, _ = _unpacked(features[:, -BEARINGS_SIZE:])
         defend = FIRST_ON_HEX + N_KINDS * (front * active).sum(dim=1, keepdim=True).long() + MOVE
+        bonus = self._DEFEND - self._MOVE
+        if can_compile(features):
+            return self._compiled_logits(features).scatter_add_(1, defend, features.new_full(defend.shape, bonus))
         logits = super().forward(features) + self.handicaps
-        return logits.scatter(1, defend, logits.gather(1, defend) + (self._DEFEND - self._MOVE))
+        return logits.scatter(1, defend, logits.gather(1, defend) + bonus)
+
+    def _compiled_logits(self, features: th.Tensor) -> th.Tensor:
+        context, tokens = features[:, : sum(self.sizes[:2])].split(self.sizes[:2], dim=1)
+        tokens = tokens.reshape(-1, N_STACKS, self.send.in_features)
+        general = self.score_context(context)
+        return HexLogits.apply(
+            features.detach(),
+            self.handicaps,
+            self.read_context(context) + self.read_hex.bias,
+            self.read_hex.weight,
+            _MESSAGE_SCALE * self.send(tokens),
+            self.score_hex.weight,
+            self.score_target(tokens),
+            th.cat([general, general[:, -1:] + self.score_hex.bias], dim=1),
+        )
 
 
 class InfluenceNetwork(AttentionNetwork):
-    policy_name, head_class = "InfluencePolicy", InfluenceHead
+    policy_name = "InfluencePolicy"
+    head_class = InfluenceHead
+    kept = (*AttentionNetwork.kept, "ends")
 
     def make_policy_head(self, n_options: int) -> nn.Module:
         return self._head(InfluencePolicyHead, n_options, 1)
-
-    def recast(self, values: th.Tensor) -> Tensors:
-        ends = th.stack(ends_of(self.features.stack_records(values)), dim=1)
-        return super().recast(values) | {"ends": ends.to(th.uint8)}
 
     def for_head(self, batch: Packed) -> list[th.Tensor]:
         stacks = batch.per_row["stacks"]
