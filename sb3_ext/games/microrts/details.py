@@ -4,16 +4,29 @@ Fights are decided by timing. A moving unit stands on its old tile until it arri
 comes up beside it with more than an attack's five ticks to spare strikes for nothing.
 """
 
-import json
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from numba import njit
 
 from sb3_ext.games.microrts import java
-from sb3_ext.games.microrts.actions import ATTACK, HARVEST, MOVE, NOOP, PRODUCE, RETURN, UNIT_TYPES
+from sb3_ext.games.microrts.actions import ATTACK, HARVEST, MOVE, PRODUCE, RETURN, UNIT_TYPES
+from sb3_ext.games.microrts.unit_table import (
+    DIRECTION,
+    GOAL_X,
+    GOAL_Y,
+    HEALTH,
+    ISSUED,
+    ORDER,
+    PLAYER,
+    PRODUCT,
+    TYPE,
+    UnitTable,
+    X,
+    Y,
+)
 
 FULL = 100
 # On any tile: a wall; claimed by an own move or product; by an enemy's, ending in up to 5, 6-9, or 10 or more ticks;
@@ -26,11 +39,8 @@ BEARINGS, RANK, PLACE, N_DETAILS = 8, 24, 26, 28
 # stand (weighted by health), and how far along their production is.
 N_GLOBALS, GLOBALS_BOUND = 5 + 2 * 2 * (len(UNIT_TYPES) - 1), 4
 
-_PLAYER, _TYPE, _Y, _X, _HEALTH, _ORDER, _ISSUED, _DIRECTION, _GOAL_Y, _GOAL_X, _PRODUCT = range(11)
 _COST, _MAX_HEALTH, _PRODUCE_TIME, _MOVE_TIME, _HARVEST_TIME, _ATTACK_TIME = range(6)
 _RESOURCE, _BASE, _BARRACKS, _WORKER = range(4)
-_IDLE = (NOOP, 0, 0, 0, 0, 0)
-_TYPE_NUMBERS = {name: number for number, name in enumerate(UNIT_TYPES)}
 
 
 def detailed_space(plain: spaces.Dict) -> spaces.Dict:
@@ -46,30 +56,13 @@ def _rules() -> np.ndarray:
     return np.array([[getattr(kind, name) for name in names] for kind in java.unit_types().getUnitTypes()])
 
 
-def _read(state: Any) -> tuple[np.ndarray, list[int]]:
-    """Units [U, 11], and each player's resources. One call for all is far cheaper than ten for each unit."""
-    text = java.java_class("java.io.StringWriter")()
-    state.toJSON(text)
-    parsed = json.loads(bytes(text.toString().getBytes()))
-    orders = {}
-    for entry in parsed["actions"]:
-        order = entry["action"]
-        goal = order.get("parameter", 0), order.get("y", 0), order.get("x", 0)
-        orders[entry["ID"]] = (order["type"], entry["time"], *goal, _TYPE_NUMBERS[order.get("unitType", "Resource")])
-    units = [
-        (u["player"], _TYPE_NUMBERS[u["type"]], u["y"], u["x"], u["hitpoints"], *orders.get(u["ID"], _IDLE))
-        for u in parsed["pgs"]["units"]
-    ]
-    return np.array(units, np.int64).reshape(-1, 11), [player["resources"] for player in parsed["pgs"]["players"]]
-
-
 @njit(cache=True)
 def _duration(unit: np.ndarray, rules: np.ndarray) -> int:
-    order, own = unit[_ORDER], rules[unit[_TYPE]]
+    order, own = unit[ORDER], rules[unit[TYPE]]
     if order in (MOVE, RETURN):
         return own[_MOVE_TIME]
     if order == PRODUCE:
-        return rules[unit[_PRODUCT], _PRODUCE_TIME]
+        return rules[unit[PRODUCT], _PRODUCE_TIME]
     return own[_HARVEST_TIME] if order == HARVEST else own[_ATTACK_TIME] if order == ATTACK else 0
 
 
@@ -78,8 +71,8 @@ def _nearest(units: np.ndarray, origin: np.ndarray, player: int, low: int, high:
     """The distance and offset to the player's nearest unit whose type is within bounds."""
     best = (1000, 0, 0)
     for unit in units:
-        dy, dx = unit[_Y] - origin[_Y], unit[_X] - origin[_X]
-        if unit[_PLAYER] == player and low <= unit[_TYPE] <= high and abs(dy) + abs(dx) < best[0]:
+        dy, dx = unit[Y] - origin[Y], unit[X] - origin[X]
+        if unit[PLAYER] == player and low <= unit[TYPE] <= high and abs(dy) + abs(dx) < best[0]:
             best = (abs(dy) + abs(dx), dy, dx)
     return best
 
@@ -87,15 +80,15 @@ def _nearest(units: np.ndarray, origin: np.ndarray, player: int, low: int, high:
 @njit(cache=True)
 def _mark_orders(units: np.ndarray, side: int, time: int, rules: np.ndarray, planes: np.ndarray) -> None:
     for unit in units:
-        left = max(unit[_ISSUED] + _duration(unit, rules) - time, 0)
-        planes[unit[_Y], unit[_X], TICKS_LEFT] = min(left, 20) * FULL // 20
-        planes[unit[_Y], unit[_X], STAYS] = FULL * (left > 5)
-        if unit[_ORDER] == ATTACK:
-            planes[unit[_GOAL_Y], unit[_GOAL_X], TARGETED] = FULL
-        elif unit[_ORDER] == MOVE or unit[_ORDER] == PRODUCE:
-            plane = OWN_CLAIM if unit[_PLAYER] == side else ENEMY_CLAIM + (left > 5) + (left > 9)
-            direction = unit[_DIRECTION]
-            planes[unit[_Y] + (-1, 0, 1, 0)[direction], unit[_X] + (0, 1, 0, -1)[direction], plane] = FULL
+        left = max(unit[ISSUED] + _duration(unit, rules) - time, 0)
+        planes[unit[Y], unit[X], TICKS_LEFT] = min(left, 20) * FULL // 20
+        planes[unit[Y], unit[X], STAYS] = FULL * (left > 5)
+        if unit[ORDER] == ATTACK:
+            planes[unit[GOAL_Y], unit[GOAL_X], TARGETED] = FULL
+        elif unit[ORDER] == MOVE or unit[ORDER] == PRODUCE:
+            plane = OWN_CLAIM if unit[PLAYER] == side else ENEMY_CLAIM + (left > 5) + (left > 9)
+            direction = unit[DIRECTION]
+            planes[unit[Y] + (-1, 0, 1, 0)[direction], unit[X] + (0, 1, 0, -1)[direction], plane] = FULL
 
 
 @njit(cache=True)
@@ -104,33 +97,33 @@ def _mark_bearings(units: np.ndarray, side: int, planes: np.ndarray) -> None:
     goals = ((1 - side, _WORKER, 9), (1 - side, _BASE, _BARRACKS), (-1, _RESOURCE, _RESOURCE), (side, _BASE, _BASE))
     to_resource = np.full(len(units), 1000)
     for index, unit in enumerate(units):
-        if unit[_PLAYER] != side:
+        if unit[PLAYER] != side:
             continue
-        tile = planes[unit[_Y], unit[_X]]
-        tile[PLACE], tile[PLACE + 1] = FULL * unit[_Y] // height, FULL * unit[_X] // width
+        tile = planes[unit[Y], unit[X]]
+        tile[PLACE], tile[PLACE + 1] = FULL * unit[Y] // height, FULL * unit[X] // width
         for number, (player, low, high) in enumerate(goals):
             distance, dy, dx = _nearest(units, unit, player, low, high)
             for direction, steps in enumerate((-dy, dx, dy, -dx)):
                 if steps > 0:  # the first step counts for much, so that the sign is plain
                     tile[BEARINGS + 4 * number + direction] = min(30 + 10 * steps, FULL)
-            if player < 0 and unit[_TYPE] == _WORKER:
+            if player < 0 and unit[TYPE] == _WORKER:
                 to_resource[index] = distance
     for rank, index in enumerate(np.argsort(to_resource, kind="mergesort")[:2]):
         if to_resource[index] < 1000:
-            planes[units[index, _Y], units[index, _X], RANK + rank] = FULL
+            planes[units[index, Y], units[index, X], RANK + rank] = FULL
 
 
 @njit(cache=True)
 def _sum_up(units: np.ndarray, side: int, time: int, held: int, rules: np.ndarray, summary: np.ndarray) -> None:
     by_type, free = summary[5:].reshape(2, 2, -1), held
     for unit in units:
-        if unit[_PLAYER] < 0:
+        if unit[PLAYER] < 0:
             continue
-        counts, kind = by_type[int(unit[_PLAYER] != side)], unit[_TYPE]
-        counts[0, kind - 1] += unit[_HEALTH] / rules[kind, _MAX_HEALTH] / (4 if kind == _WORKER else 1)
-        if unit[_ORDER] == PRODUCE:
-            counts[1, unit[_PRODUCT] - 1] += 0.5 + 0.5 * (time - unit[_ISSUED]) / _duration(unit, rules)
-            free -= rules[unit[_PRODUCT], _COST] * (unit[_PLAYER] == side)
+        counts, kind = by_type[int(unit[PLAYER] != side)], unit[TYPE]
+        counts[0, kind - 1] += unit[HEALTH] / rules[kind, _MAX_HEALTH] / (4 if kind == _WORKER else 1)
+        if unit[ORDER] == PRODUCE:
+            counts[1, unit[PRODUCT] - 1] += 0.5 + 0.5 * (time - unit[ISSUED]) / _duration(unit, rules)
+            free -= rules[unit[PRODUCT], _COST] * (unit[PLAYER] == side)
     summary[0], summary[1], summary[2], summary[3], summary[4] = time / 1000, held / 10, free >= 1, free >= 2, free >= 5
     np.minimum(summary, GLOBALS_BOUND, summary)
 
@@ -140,16 +133,44 @@ def _write(
     units: np.ndarray, side: int, time: int, held: int, rules: np.ndarray, planes: np.ndarray, summary: np.ndarray
 ) -> None:
     if side:
-        units[:, _DIRECTION] ^= 2
-        for column, size in ((_Y, 0), (_GOAL_Y, 0), (_X, 1), (_GOAL_X, 1)):
+        units = units.copy()
+        units[:, DIRECTION] ^= 2
+        for column, size in ((Y, 0), (GOAL_Y, 0), (X, 1), (GOAL_X, 1)):
             units[:, column] = planes.shape[size] - 1 - units[:, column]
     _mark_orders(units, side, time, rules, planes)
     _mark_bearings(units, side, planes)
     _sum_up(units, side, time, held, rules, summary)
 
 
-def write_details(state: Any, side: int, time: int, walls: np.ndarray, planes: np.ndarray, summary: np.ndarray) -> None:
-    """Fill zeroed planes [H, W, N_DETAILS] and summary [N_GLOBALS], from the side's point of view."""
-    units, resources = _read(state)
-    planes[..., WALL] = FULL * (walls[::-1, ::-1] if side else walls)
-    _write(units, side, time, resources[side], _rules(), planes, summary)
+class Details(NamedTuple):
+    """All that they are made from, for R of a batch's rows."""
+
+    rows: np.ndarray  # [R]
+    sides: np.ndarray  # [R]
+    times: np.ndarray  # [R]
+    table: UnitTable
+    walls: np.ndarray  # [H, W]
+
+    def encode(self, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """Planes [B, H, W, N_DETAILS] and globals [B, N_GLOBALS], from each side's point of view. Other rows are 0."""
+        planes = np.zeros((n_rows, *self.walls.shape, N_DETAILS), np.uint8)
+        summaries = np.zeros((n_rows, N_GLOBALS), np.float32)
+        planes[self.rows, :, :, WALL] = FULL * np.array([self.walls, self.walls[::-1, ::-1]], np.uint8)[self.sides]
+        _write_rows(self.rows, self.sides, self.times, self.table, _rules(), planes, summaries)
+        return planes, summaries
+
+
+@njit(cache=True)
+def _write_rows(
+    rows: np.ndarray,
+    sides: np.ndarray,
+    times: np.ndarray,
+    table: UnitTable,
+    rules: np.ndarray,
+    planes: np.ndarray,
+    summaries: np.ndarray,
+) -> None:
+    for index, row in enumerate(rows):
+        units = table.units[table.bounds[index] : table.bounds[index + 1]]
+        side = sides[index]
+        _write(units, side, times[index], table.resources[index, side], rules, planes[row], summaries[row])

@@ -1,6 +1,6 @@
 """Gym-µRTS as a `Game`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.core.unit_lists import ActingUnits, View, Window
 from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick
 from sb3_ext.games.microrts.actions import MOVE, NOOP, NVEC, TURNED_OPTIONS, turn_actions
 from sb3_ext.games.microrts.bots import BOT_CLASSES
-from sb3_ext.games.microrts.details import N_DETAILS, N_GLOBALS, detailed_space, write_details
+from sb3_ext.games.microrts.details import Details, detailed_space
 from sb3_ext.games.microrts.drawing import draw
 from sb3_ext.games.microrts.maps import load_map
 from sb3_ext.games.microrts.match import ORDER_REWARDS, Match
-from sb3_ext.games.microrts.observation import N_PLANES, spaces_for, with_fog
+from sb3_ext.games.microrts.observation import N_PLANES, spaces_for
+from sb3_ext.games.microrts.readings import Reading
+from sb3_ext.games.microrts.unit_table import read_units
 from sb3_ext.games.microrts.watchdog import Failure, run_watched
 from sb3_ext.util.errors import InputError, as_count, as_number, check_flag
 
@@ -69,7 +72,10 @@ class MicroRTSGame(Game):
             Match(self.map, self.partial_observability, *(array[seat : seat + 2] for array in shared))
             for seat in range(0, self.n_seats, 2)
         ]
-        self._masks = np.zeros(self._engine_masks.shape, bool)  # from each seat's point of view
+        # From each seat's point of view. A cell's mask counts only while it is acting.
+        self._masks = np.zeros(self._engine_masks.shape, bool)
+        self._is_acting = np.zeros((self.n_seats, *self._grid), bool)
+        self._kept: tuple[np.ndarray, Reading] | None = None  # by `observe_later`, until a match changes
         self._can_act = np.zeros(self.n_seats, bool)
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
@@ -77,7 +83,8 @@ class MicroRTSGame(Game):
         self._update_masks(np.array([2 * match, 2 * match + 1]))
 
     def _update_masks(self, seats: np.ndarray) -> None:
-        self._masks[seats[self._can_act[seats]]] = False
+        self._kept = None
+        self._is_acting[seats] = False
         self._can_act[seats] = False
         written = seats[[self.matches[seat // 2].write_mask(seat % 2) for seat in seats.tolist()]]
         rows, ys, xs = np.nonzero(self._engine_masks[written, :, :, NOOP])  # any idle unit may wait
@@ -88,7 +95,9 @@ class MicroRTSGame(Game):
             owners, ys, xs, options = (column[has_choice] for column in (owners, ys, xs, options))
         turned = owners % 2 == 1
         options[turned] = options[turned][:, TURNED_OPTIONS]
-        self._masks[owners, np.where(turned, ~ys, ys), np.where(turned, ~xs, xs)] = options  # ~i counts from the end
+        places = (owners, np.where(turned, ~ys, ys), np.where(turned, ~xs, xs))  # ~i counts from the end
+        self._masks[places] = options
+        self._is_acting[places] = True
         self._can_act[owners] = True
 
     def to_move(self) -> np.ndarray:
@@ -96,26 +105,44 @@ class MicroRTSGame(Game):
             return self._can_act.copy()
         return np.array([bot is None for match in self.matches for bot in match.bots])
 
-    def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
+    def _read(self, seats: np.ndarray) -> Reading:
         for seat in seats.tolist():
             self.matches[seat // 2].write_planes(seat % 2)
-        boards, masks = np.empty((len(seats), *self._grid, N_PLANES), np.uint8), self._masks[seats]
-        turned = seats % 2 == 1
-        boards[~turned] = self._planes[seats[~turned]]
-        boards[turned] = self._planes[seats[turned]].astype(np.uint8)[:, ::-1, ::-1]
+        is_acting = self._is_acting[seats].reshape(len(seats), self.map.walls.size)
         if not self.skip_idle_ticks:
-            masks[~self._can_act[seats], 0, 0, NOOP] = True  # a choice of one, which still counts as a decision
-        observation = {"obs": with_fog(boards) if self.partial_observability else boards, "mask": masks}
-        return self._with_details(observation, seats) if self.details else observation
+            is_acting[~self._can_act[seats], 0] = True
+        rows, cells = np.divmod(np.flatnonzero(is_acting), self.map.walls.size)
+        masks = self._masks.reshape(self.n_seats, -1, sum(NVEC))[seats[rows], cells]
+        masks[~self._can_act[seats[rows]]] = np.arange(sum(NVEC)) == NOOP  # a choice of one still counts as a decision
+        planes = self._planes[seats].astype(np.uint8)
+        details = self._read_details(seats) if self.details else None
+        return Reading(seats % 2, planes, rows, cells, masks, self.partial_observability, details)
 
-    def _with_details(self, observation: dict[str, np.ndarray], seats: np.ndarray) -> dict[str, np.ndarray]:
-        planes = np.zeros((len(seats), *self._grid, N_DETAILS), np.uint8)
-        summaries = np.zeros((len(seats), N_GLOBALS), np.float32)
-        for row, (seat, decides) in enumerate(zip(seats.tolist(), self.to_move()[seats].tolist(), strict=True)):
-            match, side = self.matches[seat // 2], seat % 2
-            if decides or match.is_over or match.time >= self.max_steps:
-                write_details(match.seen_by(side), side, match.time, self.map.walls, planes[row], summaries[row])
-        return {**observation, "obs": np.concatenate([observation["obs"], planes], axis=-1), "globals": summaries}
+    def _read_details(self, seats: np.ndarray) -> Details:
+        matches = [self.matches[index] for index in (seats // 2).tolist()]
+        times = np.array([match.time for match in matches], np.int64)
+        is_over = np.array([match.is_over for match in matches], bool)
+        rows = np.flatnonzero(self.to_move()[seats] | is_over | (times >= self.max_steps))
+        sides = seats[rows] % 2
+        states = [matches[row].seen_by(side) for row, side in zip(rows.tolist(), sides.tolist(), strict=True)]
+        return Details(rows, sides, times[rows], read_units(states), self.map.walls)
+
+    def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
+        return self._read(seats).observe()
+
+    def can_list(self, view: View) -> bool:
+        return isinstance(view, Window)
+
+    def acting_units(self, seats: np.ndarray, view: View) -> ActingUnits:
+        assert isinstance(view, Window)
+        if self._kept is not None and np.array_equal(self._kept[0], seats):
+            return self._kept[1].acting_units(view)
+        return self._read(seats).acting_units(view)
+
+    def observe_later(self, seats: np.ndarray) -> Callable[[], dict[str, np.ndarray]]:
+        reading = self._read(seats)
+        self._kept = (seats.copy(), reading)  # asking the engine is the dear part, so `acting_units` shares it
+        return reading.observe
 
     def _ask_bots(self) -> list[list[Any]]:
         """Their orders, by match and side. A bot is asked on every tick, as in tournaments."""

@@ -4,12 +4,15 @@ import pytest
 
 from sb3_ext import MPPO, InputError, make_vec_env
 from sb3_ext.core.layout import has_decision, sample_legal
+from sb3_ext.core.unit_lists import Window
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.games.microrts import MicroRTSGame, details, java
 from sb3_ext.games.microrts.bots import BOT_CLASSES, Bot
 from sb3_ext.games.microrts.match import ORDER_REWARDS
 from sb3_ext.games.microrts.observation import ACTIVITY, OWNER
+from sb3_ext.games.microrts.unit_table import read_units
 from tests.conftest import ROOT
+from tests.envs.test_sparse_path import assert_lists_match_boards, on_both_paths
 
 SMALL = "MicroRTS8x8-v0"
 
@@ -174,6 +177,53 @@ def test_details_give_the_engines_own_timing_and_claims():
         assert np.array_equal(planes[..., details.WALL] > 0, game.map.walls)
         game.step(game.bot_actions("mayari", np.arange(2)))
     assert n_busy > 1000
+
+
+def test_the_table_of_units_is_what_the_engines_getters_say():
+    game = MicroRTSGame(2, "basesWorkers8x8A")
+    for match, bots in enumerate([("coacAI", "lightRushAI"), ("rangedRushAI", "randomBiasedAI")]):
+        game.reset(match, bots)
+    orders_seen = set()
+    for tick in range(600):
+        game.step(np.zeros((4, 8, 8, 7), np.uint8))
+        if tick % 13:
+            continue
+        table = read_units([match.state for match in game.matches])
+        for row, match in enumerate(game.matches):
+            assert table.resources[row].tolist() == [match.state.getPlayer(side).getResources() for side in range(2)]
+            own = table.units[table.bounds[row] : table.bounds[row + 1]]
+            for unit, read in zip(match.state.getUnits(), own, strict=True):
+                assert read[:2].tolist() == [unit.getPlayer(), unit.getType().ID]
+                assert read[2:5].tolist() == [unit.getY(), unit.getX(), unit.getHitPoints()]
+                order = match.state.getActionAssignment(unit)
+                assert read[5:7].tolist() == ([0, 0] if order is None else [order.action.getType(), order.time])
+                orders_seen.add(read[5])
+    assert orders_seen == set(range(6))
+
+
+@pytest.mark.parametrize("settings", [{"details": True}, {"partial_observability": True, "skip_idle_ticks": False}])
+def test_the_lists_are_what_the_network_would_cut_from_the_boards(settings):
+    game = MicroRTSGame(2, "basesWorkers8x8A", **settings)
+    for match in range(2):
+        game.reset(match, (None, None))
+    seats = np.array([3, 0, 1])
+    for _ in range(60):
+        now = game.observe(seats)
+        later = game.observe_later(seats)
+        assert_lists_match_boards(game, seats, Window(5, 20))
+        game.step(game.bot_actions("random", np.arange(4)))
+        assert_lists_match_boards(game, seats, Window(3, 27))
+        np.testing.assert_equal(later(), now)
+
+
+def test_both_paths_train_the_same_weights(monkeypatch):
+    def train():
+        env = make_vec_env(SMALL, 4, seed=0, details=True, opponents=["self", "pool", "workerRushAI"], max_steps=70)
+        return MPPO("WindowPolicy", env, n_steps=8, n_epochs=1, policy_kwargs={"net_arch": [16]}, seed=0).learn(96)
+
+    sparse, dense = on_both_paths(monkeypatch, train)
+    assert type(sparse._last_obs) is not dict and type(dense._last_obs) is dict
+    assert np.array_equal(sparse.policy.parameters_to_vector(), dense.policy.parameters_to_vector())
 
 
 def test_material_is_zero_sum_and_counts_a_worker_as_one():
