@@ -4,6 +4,7 @@ It reads only what the official observation holds, so an exported agent sees the
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -154,9 +155,9 @@ def write_terrain(
     """Write the terrain's planes for a run of tiles into flat zeros, `step` apart."""
     rubble_scale = FULL / match.rules.max_rubble
     lichen_scale = FULL / match.rules.max_lichen_per_tile
-    row = np.uint64(x)  # an unsigned index is not checked for counting from the end
+    row: Any = np.uint64(x)  # an unsigned index is not checked for counting from the end
     for along in range(stop_y - first_y):
-        y = np.uint64(first_y + along)
+        y: Any = np.uint64(first_y + along)
         tile = out[np.uint64(along * step) :]
         tile[_ON_MAP] = FULL
         tile[_RUBBLE] = int(match.rubble[row, y] * rubble_scale)

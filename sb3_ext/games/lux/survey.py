@@ -124,7 +124,7 @@ def _nearest_bit(bits: np.uint64, y: int) -> int:
     """The place of the set bit that is nearest to y; of two, the lower. There must be one."""
     after = bits >> np.uint64(y)
     before = bits << np.uint64(63 - y)
-    steps_on = np.int64(trailing_zeros(after))
+    steps_on = np.int64(trailing_zeros(after))  # type: ignore[call-arg]
     steps_back = np.int64(leading_zeros(before))
     return y - steps_back if steps_back <= steps_on else y + steps_on
 

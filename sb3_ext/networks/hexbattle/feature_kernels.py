@@ -3,6 +3,8 @@
 The hexes' features follow from the stacks' and from a few bytes of "ground", so a worker need not send them.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -48,7 +50,7 @@ def _read_stack(record: np.ndarray, numbers: np.ndarray) -> tuple[int, int]:
     """Fill its numbers [23] from its record [98]. Returns the hexes of its front and its rear."""
     for pair in range(len(numbers)):
         numbers[pair] = np.rint(record[PAIRS_AT + 2 * pair + 1] * _LIMITS[pair])
-    front = record[Y_AT + 1 : X_AT].argmax() * COLUMNS + record[X_AT + 1 : SIDE_AT].argmax()
+    front: Any = record[Y_AT + 1 : X_AT].argmax() * COLUMNS + record[X_AT + 1 : SIDE_AT].argmax()
     rear = front
     if numbers[_WIDE] > 0:
         rear += 1 if record[SIDE_AT + 2] > 0 else -1
@@ -81,7 +83,7 @@ def _describe_alone(
     for i in living:
         lead += shares[i] if stacks[i, OWN] else -shares[i]
     for i in living:
-        nearest = float(_FURTHEST)
+        nearest: Any = float(_FURTHEST)
         for j in living:
             from_front = min(_DISTANCES[ends[0, i], ends[0, j]], _DISTANCES[ends[0, i], ends[1, j]])
             between[i, j] = min(from_front, _DISTANCES[ends[1, i], ends[0, j]], _DISTANCES[ends[1, i], ends[1, j]])
@@ -170,7 +172,7 @@ def stack_features(records: np.ndarray, passable: np.ndarray) -> tuple[np.ndarra
     between = np.zeros((N_STACKS, N_STACKS))
     for row in range(n_rows):
         numbers[:] = 0
-        active = np.int64(0)  # as a plain 0, it would have numba compile all that it is passed to twice
+        active: Any = np.int64(0)  # as a plain 0, it would have numba compile all that it is passed to twice
         for i in range(N_STACKS):
             record = records[row, i // ARMY_SLOTS * SIDE_RECORDS + i % ARMY_SLOTS]
             sides[i] = record[SIDE_AT + 2] > 0
@@ -179,7 +181,7 @@ def stack_features(records: np.ndarray, passable: np.ndarray) -> tuple[np.ndarra
                 ends[row, 0, i], ends[row, 1, i] = _read_stack(record, numbers[i])
                 if numbers[i, _QUEUE] == 0:
                     active = i
-        living = np.flatnonzero(stacks[row, :, ALIVE])
+        living: Any = np.flatnonzero(stacks[row, :, ALIVE])
         facing = 1 - 2 * sides[active]
         for i in living:
             stacks[row, i, ACTIVE] = i == active
