@@ -99,7 +99,7 @@ def estimate(recipe: dict[str, Any], trained: MPPO, speed_up: float) -> None:
         )
 
 
-def main(steps: int = 300_000, seed: int = 0) -> None:
+def main(steps: int = 200_000, seed: int = 0) -> None:
     """:param steps: of each of the two runs"""
     th.set_num_threads(1)
     recipe = read_recipe(default_recipes("mppo"), ENV_ID)

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import torch as th
 
 from sb3_ext.algorithms.gradient import Peers
@@ -16,13 +17,11 @@ _STD_FLOOR = 1e-8  # as in `standardized`
 
 def standardized_together(parts: list[th.Tensor], n_parts: int, peers: Peers) -> list[th.Tensor]:
     """Each as if it were joined with the peers' of the same index, in one exchange. None has over `n_parts`."""
-    sums = th.zeros((n_parts, 3), dtype=th.float64)
+    sums = np.zeros((n_parts, 3))  # the count, the sum and the sum of squares
     for row, part in zip(sums, parts, strict=False):
-        values = part.cpu().double()
-        row[0] = len(values)
-        row[1] = values.sum()
-        row[2] = values.dot(values)
-    peers.add_up(sums)
+        values = part.cpu().numpy().astype(np.float64)
+        row[:] = len(values), values.sum(), values.dot(values)
+    peers.add_up(th.from_numpy(sums))
     results = []
     for part, (count, total, squares) in zip(parts, sums.tolist(), strict=False):
         if count > 1:

@@ -40,7 +40,7 @@ class GroupInTurn:
     def add_up(self, values):
         self.n_sums += 1
         for group in self.groups:
-            group.inboxes["tensor", self.rank].append(values.clone())
+            group.inboxes["tensor", self.rank].append(values.cpu().clone())
         values.copy_(sum(self._take("tensor", sender) for sender in range(self.count)))
 
     def announce(self, message):

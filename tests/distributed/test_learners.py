@@ -1,6 +1,7 @@
 """What several learners compute, with threads for processes. test_learner_processes.py has real ones."""
 
 import zipfile
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
@@ -22,6 +23,7 @@ from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.run import Run
 from sb3_ext.util.errors import InputError
 from tests.distributed.teams_in_turn import TeamInTurn
+from tests.pretend_gpu import GPU, PretendGpu
 
 TINY = {"n_steps": 8, "batch_size": 16, "n_epochs": 1, "seed": 0}
 
@@ -237,6 +239,25 @@ def test_a_checkpoint_starts_no_learners_unasked(tmp_path, shares):
     assert not shares
     sb3_ext.MPPO.load(path, nim(), learners=2).learn(1)
     assert len(shares) == 2
+
+
+@pytest.mark.parametrize("algorithm", ["MPPO", "MPPG"])
+def test_the_first_learner_may_be_on_a_gpu(algorithm, shares):
+    env = nim(opponents="pool", pool={"snapshot_interval": 64})
+    with PretendGpu() as gpu:
+        model = getattr(sb3_ext, algorithm)("MlpPolicy", env, learners=2, device=GPU, **TINY).learn(128)
+        assert gpu.holds(next(shares[0]._part.collector.env.pool.in_play[0].opponent.actor.parameters()))
+        own = weights(model.policy).cpu()
+    th.testing.assert_close(own, weights(shares[1]._learner.policy))
+
+
+def test_ctrl_c_in_the_midst_of_an_update_leaves_a_model_that_can_go_on(monkeypatch, shares):
+    model = sb3_ext.MPPO("MlpPolicy", nim(), learners=2, **TINY)
+    with monkeypatch.context() as patch:
+        hooks = Hooks(on_rollout_end=lambda _: patch.setattr(shares[0], "update", Mock(side_effect=KeyboardInterrupt)))
+        with pytest.raises(KeyboardInterrupt):
+            model.learn(1, hooks)
+    assert model.learn(1)._n_updates == 1
 
 
 class Spoilt(gym.RewardWrapper):
