@@ -7,7 +7,7 @@ from numba import njit
 from sb3_ext.games.lux.state import DX, DY, NONE, POWER, Match, Robot
 
 #: Compiles a function that makes no array. It then counts no references, which cost more than a small function's work.
-borrowing = njit(cache=True, _nrt=False)
+borrowing = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
 
 
 @njit(cache=True)

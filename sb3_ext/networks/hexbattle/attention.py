@@ -1,7 +1,7 @@
 """Self-attention among the hex battle's stacks, with heads that score each hex and target from its own features."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 import torch as th
@@ -9,6 +9,7 @@ from torch import nn
 
 from sb3_ext.core.hexes import FIRST_ON_HEX, N_ACTIONS, N_HEXES, PASSABLE_AT, RECORDS_VIEW, STRUCK
 from sb3_ext.core.packing import Packed, Tensors
+from sb3_ext.networks.hexbattle.attention_kernels import HEAD_WIDTH, HIGHEST_SCORE, SCALE, Attend
 from sb3_ext.networks.hexbattle.battle_features import (
     ACTIVE,
     ALIVE,
@@ -24,8 +25,6 @@ from sb3_ext.networks.hexbattle.battle_features import (
 from sb3_ext.networks.hexbattle.feature_kernels import GROUND_STEPS, N_GROUND, hex_features, stack_features
 from sb3_ext.networks.network import Input, Network, mlp
 from sb3_ext.util.errors import InputError, as_count, check_flag
-
-_HEAD_WIDTH = 16  # of attention
 
 
 def can_compile(values: th.Tensor) -> bool:
@@ -47,15 +46,23 @@ class _Block(nn.Module):
 
     def forward(self, tokens: th.Tensor, alive: th.Tensor) -> th.Tensor:
         """Tokens [B, 14, width], and alive [B, 14, 1]."""
-        n_heads = self.answer.in_features // _HEAD_WIDTH
+        n_heads = self.answer.in_features // HEAD_WIDTH
         queries, keys, values = (
-            self.ask(tokens).view(-1, N_STACKS, 3, n_heads, _HEAD_WIDTH).permute(2, 0, 3, 1, 4).unbind()
+            self.ask(tokens).view(-1, N_STACKS, 3, n_heads, HEAD_WIDTH).permute(2, 0, 3, 1, 4).unbind()
         )
         # A softmax by hand: torch's is several times slower over so few stacks.
-        weights = (queries @ keys.transpose(2, 3) * _HEAD_WIDTH**-0.5).clamp(-30, 30).exp() * alive[:, None, None, :, 0]
+        scores = (queries @ keys.transpose(2, 3) * SCALE).clamp(-HIGHEST_SCORE, HIGHEST_SCORE)
+        weights = scores.exp() * alive[:, None, None, :, 0]
         heard = weights @ values / (weights.sum(dim=3, keepdim=True) + 1e-20)
-        tokens = tokens + 0.5 * self.answer(heard.transpose(1, 2).flatten(2))
-        return tokens + 0.5 * self.think(tokens)
+        return self._digest(tokens, heard.transpose(1, 2).flatten(2))
+
+    def among_living(self, tokens: th.Tensor, bounds: np.ndarray) -> th.Tensor:
+        """The same for the living stacks' tokens [L, width], with the bounds [B + 1] of each battle's."""
+        return self._digest(tokens, Attend.apply(self.ask(tokens), bounds))
+
+    def _digest(self, tokens: th.Tensor, heard: th.Tensor) -> th.Tensor:
+        tokens = tokens.add(self.answer(heard), alpha=0.5)
+        return tokens.add(self.think(tokens), alpha=0.5)
 
 
 class HexHead(nn.Module):
@@ -121,8 +128,8 @@ class AttentionNetwork(Network):
         super().__init__()
         check_is_battle(self.policy_name, inputs, grid)
         self.width, self.hex_width = as_count("width", width), as_count("hex_width", hex_width)
-        if self.width % _HEAD_WIDTH:
-            raise InputError(f"width must be a multiple of {_HEAD_WIDTH}, got {width}.")
+        if self.width % HEAD_WIDTH:
+            raise InputError(f"width must be a multiple of {HEAD_WIDTH}, got {width}.")
         self.hex_heads, self.board_features = check_flag("hex_heads", hex_heads), 2 * self.width
         self.features, self.read_stack = BattleFeatures(), mlp((STACK_FEATURES, self.width))
         self.blocks = nn.ModuleList(_Block(self.width) for _ in range(as_count("blocks", blocks, 0)))
@@ -186,11 +193,27 @@ class AttentionNetwork(Network):
         """What the head reads besides the tokens, each [B, size]."""
         return [batch.per_row["field"].flatten(1), batch.per_row["occupants"].float()]
 
+    def _tokens(self, stacks: th.Tensor) -> th.Tensor:
+        """[B, 14, width]. Those of empty slots are never read."""
+        if not can_compile(stacks):
+            tokens = self.read_stack(stacks)
+            for block in self.blocks:
+                tokens = block(tokens, stacks[..., ALIVE, None])
+            return tokens
+        places = np.flatnonzero(stacks[..., ALIVE].detach().numpy())
+        bounds = np.searchsorted(places, N_STACKS * np.arange(len(stacks) + 1))
+        living = th.from_numpy(places)
+        tokens = self.read_stack(stacks.flatten(0, 1).index_select(0, living))
+        for block in self.blocks:
+            tokens = cast(_Block, block).among_living(tokens, bounds)
+        slots = tokens.new_zeros((len(stacks) * N_STACKS, self.width))
+        return slots.index_copy_(0, living, tokens).view(-1, N_STACKS, self.width)
+
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         stacks = batch.per_row["stacks"]
-        tokens, alive, own = self.read_stack(stacks), stacks[..., ALIVE, None], stacks[..., OWN, None]
-        for block in self.blocks:
-            tokens = block(tokens, alive)
+        tokens = self._tokens(stacks)
+        alive = stacks[..., ALIVE, None]
+        own = stacks[..., OWN, None]
         groups = th.cat([stacks[..., ACTIVE, None], own / 4, (alive - own) / 4], dim=2)
         pooled = (groups.transpose(1, 2) @ tokens).flatten(1)
         cells = self.actor(pooled)

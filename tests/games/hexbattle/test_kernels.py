@@ -44,7 +44,7 @@ def test_the_compiled_features_are_torchs(monkeypatch, net, positions):
     th.testing.assert_close(compiled.per_row, net.pack(positions).per_row, rtol=1e-5, atol=1e-5)
 
 
-def test_the_compiled_head_gives_torchs_logits_and_gradients(monkeypatch, net, positions):
+def test_the_compiled_attention_and_head_give_torchs_logits_and_gradients(monkeypatch, net, positions):
     batch = net.pack({name: values[::7] for name, values in positions.items()})
     th.manual_seed(0)
     for weight in net.action_net.parameters():
@@ -53,7 +53,7 @@ def test_the_compiled_head_gives_torchs_logits_and_gradients(monkeypatch, net, p
 
     def results():
         logits = net.action_net(net.network(batch)[0])
-        weights = [*net.action_net.parameters(), *net.network.read_stack.parameters()]
+        weights = [*net.action_net.parameters(), *net.network.read_stack.parameters(), *net.network.blocks.parameters()]
         return logits, th.autograd.grad((logits * pull).sum(), weights)
 
     compiled = results()
