@@ -22,7 +22,7 @@ class ActionLayout:
 def acting_cells(mask: np.ndarray) -> np.ndarray:
     """Flat indices [N], in order, of the cells of a boolean mask [..., M] that have a legal option."""
     if mask.ndim <= 2:
-        return np.flatnonzero(mask.any(axis=-1))
+        return mask.any(axis=-1).reshape(-1).nonzero()[0]
     # On a nearly empty board this is many times faster than `any` over a short axis.
     cells = np.flatnonzero(mask) // mask.shape[-1]
     return cells[np.diff(cells, prepend=-1) > 0]

@@ -1,5 +1,6 @@
 """Observations reduced to what a network needs: the form that buffers keep."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -42,9 +43,10 @@ class Packed:
         """From a batch whose "mask" is boolean, [B, M] or [B, H, W, M]. Other entries are not copied."""
         mask = observation["mask"]
         flat = acting_cells(mask)
-        rows, cells = np.divmod(flat, mask[0].size // mask.shape[-1])
+        rows, cells = np.divmod(flat, math.prod(mask.shape[1:-1]))
         per_row = {name: th.from_numpy(np.ascontiguousarray(x)) for name, x in observation.items() if name != "mask"}
-        per_cell = {"mask": th.from_numpy(mask.reshape(-1, mask.shape[-1])[flat]), "cell": th.from_numpy(cells)}
+        masks = mask.reshape(-1, mask.shape[-1]).take(flat, axis=0)
+        per_cell = {"mask": th.from_numpy(masks), "cell": th.from_numpy(cells)}
         return cls(len(mask), per_row, per_cell, th.from_numpy(rows))
 
     @classmethod
@@ -104,6 +106,11 @@ class Packed:
             th.from_numpy(new_rows),
         )
 
+    def with_own_rows(self) -> "Packed":
+        """With copies of the entries that `from_observation` shares with the env."""
+        per_row = {name: values.clone() for name, values in self.per_row.items()}
+        return Packed(self.n_rows, per_row, self.per_cell, self.rows)
+
     def with_rows(self, per_row: Tensors) -> "Packed":
         return Packed(self.n_rows, {**self.per_row, **per_row}, self.per_cell, self.rows)
 
@@ -120,7 +127,9 @@ class Packed:
     def spread(self, choices: th.Tensor, grid: Sequence[int]) -> np.ndarray:
         """Whole actions [B, *grid, K] from the acting cells' choices [N, K], in the smallest type that fits."""
         dtype = np.min_scalar_type(self.per_cell["mask"].shape[1])
-        actions = np.zeros((self.n_rows, int(np.prod(grid)), choices.shape[1]), dtype)
+        if not grid and len(choices) == self.n_rows:
+            return choices.cpu().numpy().astype(dtype)
+        actions = np.zeros((self.n_rows, math.prod(grid), choices.shape[1]), dtype)
         actions[self.rows.cpu().numpy(), self.per_cell["cell"].cpu().numpy()] = choices.cpu().numpy()
         return actions.reshape(self.n_rows, *grid, -1)
 

@@ -17,6 +17,7 @@ from sb3_ext.core.layout import has_decision
 from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource, mask_entry_in
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.sight import Lens, records_of
+from sb3_ext.core.spaces import mask_shape
 from sb3_ext.core.unit_lists import Choices
 from sb3_ext.core.wrappers import preprocessing_of
 from sb3_ext.networks.network import Network
@@ -91,6 +92,7 @@ class Collector(ABC, Generic[OrdersT]):
         self.policy = policy
         self.arena = arena_of(env)
         self.lens = Lens.from_live(env) if self.arena is not None and records_of(env) else None
+        self._mask_shape = (env.num_envs, *mask_shape(env.action_space))
         self.n_steps = 0  # of the rollout so far
         self._idle_ticks = 0
         self._has_waited = False
@@ -171,6 +173,8 @@ class Collector(ABC, Generic[OrdersT]):
         return with_mask(obs, self.env.action_space, masks)
 
     def _observe(self) -> Observation:
+        if self.mask_source == NOWHERE and isinstance(self.last_obs, np.ndarray):  # the usual small env, in short
+            return {"obs": self.last_obs, "mask": np.ones(self._mask_shape, bool)}
         masks = self.masks.masks(self.last_obs) if self.orders.use_masking else None
         return self._with_mask(self.last_obs, masks)
 
@@ -205,7 +209,7 @@ class Collector(ABC, Generic[OrdersT]):
         if not played.dones.any():
             return 0
         ended = np.flatnonzero(played.dones)
-        timed_out = np.array([seat for seat in ended if _has_timed_out(played.infos[seat])])
+        timed_out = np.array([seat for seat in ended.tolist() if _has_timed_out(played.infos[seat])])
         if len(timed_out):
             self._cut_short(timed_out, self._last_observations(timed_out, played))
         self._end(ended)

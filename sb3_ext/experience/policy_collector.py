@@ -122,8 +122,10 @@ class PolicyCollector(Collector[PolicyOrders]):
             batch = pack(everyone.select(seats))  # packing can be dear, so seats that wait are left out first
         elif is_listed:
             batch = pack(everyone)
+        elif (batch := pack(everyone)) is everyone:
+            batch = everyone.with_own_rows()
         else:
-            batch = pack(everyone).select(seats)
+            batch = batch.select(seats)
         return self._with_states(batch, seats)
 
     def _advised(self, everyone: Packed, own: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
@@ -158,7 +160,8 @@ class PolicyCollector(Collector[PolicyOrders]):
         played, recorded = self._advised(everyone, own)
         if recorded is not own:
             cell_log_probs, _ = log_probs_and_entropy(distribution, recorded)
-        log_probs = distribution.sum_by_row(cell_log_probs).cpu()
+        is_grid = self.policy.actor.layout.is_grid
+        log_probs = (distribution.sum_by_row(cell_log_probs) if is_grid else cell_log_probs).cpu()
         seat_values = values.seats.cpu()
         batch = batch.with_cells(action=recorded.cpu(), log_prob=cell_log_probs.cpu())
         if self.orders.unit_discounting is not None and values.units is not None:
