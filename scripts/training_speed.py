@@ -56,7 +56,8 @@ def _release_row(game: Game, release: Path, share: float) -> Row:
         job = job._replace(steps=32_000, untimed_rollouts=10, weights=str(weights), is_late=True, is_profiled=True)
     elif game == Game.MICRORTS:
         title = "µRTS 8x8, PPO stage"
-        job = job._replace(weights=str(release / f"pretrained/mppo/{env_id}_1/{env_id}.zip"))
+        weights = release / f"pretrained/mppo/{env_id}_1/{env_id}.zip"
+        job = job._replace(weights=str(weights), untimed_rollouts=5)  # Java goes on compiling for a while
     else:
         title = "The hex battle"
     job = job._replace(steps=round(share * job.steps))

@@ -32,16 +32,22 @@ class FlatGradient:
             for part, weight in zip(self._vector.split(sizes), self._weights, strict=True)
         ]
 
+    def attach(self) -> None:
+        """Give every weight its view as its `grad`."""
+        for weight, view in zip(self._weights, self._views, strict=True):
+            if weight.grad is not view:
+                weight.grad = view
+
     def compute(self, loss: th.Tensor) -> None:
         """A weight that the loss does not depend on gets no `grad`, and so optimisers leave it alone."""
         for weight in self._weights:
             weight.grad = None
         loss.backward()
         for weight, view in zip(self._weights, self._views, strict=True):
-            if weight.grad is None:
+            if (gradient := weight.grad) is None:
                 view.zero_()
             else:
-                weight.grad = view.copy_(weight.grad)
+                weight.grad = view.copy_(gradient)
 
     def average(self, peers: Peers, kl: th.Tensor | None) -> th.Tensor:
         """Over the processes that have a minibatch. Returns the mean of their `kl`."""
@@ -58,8 +64,7 @@ class FlatGradient:
     def _exchange(self, peers: Peers) -> th.Tensor:
         peers.add_up(self._message)
         self._message[:-1].div_(self._n_minibatches.clamp(min=1))
-        for weight, view in zip(self._weights, self._views, strict=True):
-            weight.grad = view  # another process may have used a weight that this one has not
+        self.attach()  # another process may have used a weight that this one has not
         return self._kl
 
     def clip(self, max_norm: float | None) -> th.Tensor:

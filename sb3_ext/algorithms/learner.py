@@ -12,7 +12,7 @@ from torch import nn
 
 from sb3_ext.algorithms.adam import Stepper
 from sb3_ext.algorithms.gradient import FlatGradient, Peers
-from sb3_ext.networks.bfloat16 import bfloat16_allowed
+from sb3_ext.networks.training_pass import training_pass
 from sb3_ext.policies.base import NetworkPolicy
 
 Losses = dict[str, th.Tensor]  # by their names in the log; "loss" is the one minimised
@@ -35,6 +35,8 @@ class Phase(NamedTuple):
     optimizer: th.optim.Optimizer
     minibatches: Callable[[], Iterable[Any]]  # of one epoch
     n_epochs: int = 1
+    #: Gives a minibatch's losses, and writes their gradient into each weight's `grad`; or declines, with None.
+    closed_form: Callable[[Any], Losses | None] | None = None
 
 
 class Update(NamedTuple):
@@ -80,7 +82,7 @@ class Learner(nn.Module, Generic[SettingsT]):
         self.settings = settings
         self.figures.clear()
         _keep_freed_memory()
-        with bfloat16_allowed():
+        with training_pass():
             epochs = [self._run(phase) for phase in self.phases(buffer)]
         return Update(dict(self.figures), epochs[0] if epochs else 0)
 
@@ -115,14 +117,22 @@ class Learner(nn.Module, Generic[SettingsT]):
         """Fill `gradient` for each step of an epoch, and yield how far the policy has moved, if that is known."""
         has_peers = self.peers.count > 1
         for minibatch in phase.minibatches():
-            losses = self(phase, minibatch)
+            losses = self._differentiate(phase, minibatch, gradient)
             for name, loss in losses.items():
-                history[name].append(loss.detach())
-            gradient.compute(losses["loss"])
+                history[name].append(loss.detach() if loss.requires_grad else loss)
             kl = losses.get("approx_kl")
             yield gradient.average(self.peers, kl) if has_peers else kl
         while has_peers and (kl := gradient.receive(self.peers)) is not None:
             yield kl
+
+    def _differentiate(self, phase: Phase, minibatch: Any, gradient: FlatGradient) -> Losses:
+        if phase.closed_form is not None:
+            gradient.attach()
+            if (losses := phase.closed_form(minibatch)) is not None:
+                return losses
+        losses = self(phase, minibatch)
+        gradient.compute(losses["loss"])
+        return losses
 
     def _has_moved_too_far(self, kl: th.Tensor | None) -> bool:
         target = self.settings.target_kl

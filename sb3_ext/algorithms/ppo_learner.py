@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import torch as th
 
+from sb3_ext.algorithms.closed_form import ClosedFormPPO
 from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
 from sb3_ext.algorithms.maths import value_loss
 from sb3_ext.algorithms.surrogate import surrogate
@@ -56,7 +57,12 @@ class PPOLearner(Learner[PPOSettingsT]):
             yield Phase(self.cloning_losses, self.policy.optimizer, minibatches, settings.n_epochs)
         else:
             minibatches = partial(buffer.get, settings.batch_size)
-            yield Phase(self.ppo_losses, self.policy.optimizer, minibatches, settings.n_epochs)
+            yield Phase(self.ppo_losses, self.policy.optimizer, minibatches, settings.n_epochs, self._closed_form())
+
+    def _closed_form(self) -> ClosedFormPPO | None:
+        """A subclass may have losses of its own."""
+        is_plain = type(self) is PPOLearner and self.peers.count == 1 and self.settings.unit_share is None
+        return ClosedFormPPO(self.policy.actor_critic, self.settings) if is_plain and ClosedFormPPO.fits(self) else None
 
     def cloning_losses(self, samples: Samples) -> Losses:
         distribution, values, _ = self.policy.actor_critic(samples.observations)

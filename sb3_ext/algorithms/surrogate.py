@@ -31,7 +31,7 @@ def plain_surrogate(log_ratios: th.Tensor, advantages: th.Tensor, clip_range: fl
 
 
 @njit(cache=True)
-def _surrogate(
+def surrogate_and_slopes(
     log_ratios: np.ndarray, advantages: np.ndarray, clip_range: float, n_rows: int
 ) -> tuple[float, float, float, np.ndarray]:
     """The three figures, and the loss's slopes [R]."""
@@ -56,7 +56,9 @@ def _surrogate(
 class _CompiledSurrogate(th.autograd.Function):
     @staticmethod
     def forward(ctx: Any, log_ratios: th.Tensor, advantages: th.Tensor, clip_range: float, n_rows: int) -> Any:
-        *figures, ctx.slopes = _surrogate(as_array(log_ratios), as_array(advantages), float(clip_range), n_rows)
+        *figures, ctx.slopes = surrogate_and_slopes(
+            as_array(log_ratios), as_array(advantages), float(clip_range), n_rows
+        )
         loss, kl, clip_fraction = map(th.scalar_tensor, figures)
         ctx.mark_non_differentiable(kl, clip_fraction)
         ctx.set_materialize_grads(False)

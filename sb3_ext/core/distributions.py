@@ -156,6 +156,8 @@ class MaskedDistribution:
 
     def sum_by_row(self, per_cell: th.Tensor) -> th.Tensor:
         """[N] to [B]."""
+        if not self.layout.is_grid and not th.jit.is_tracing() and per_cell.shape[0] == self.n_rows:
+            return per_cell  # each decision has its one cell
         return per_cell.new_zeros(self.n_rows).index_add(0, self.rows, per_cell)
 
     def log_prob(self, actions: th.Tensor, per_cell: bool = False) -> th.Tensor:

@@ -19,7 +19,9 @@ TARGET = "@target"  # for a value head
 
 def sent_to(device: th.device, values: th.Tensor) -> th.Tensor:
     """Without waiting for the work that a CUDA device has queued. It reads unpinned memory before this returns."""
-    return values.to(device, non_blocking=th.device(device).type == "cuda")
+    if values.device == device:
+        return values
+    return values.to(device, non_blocking=device.type == "cuda")
 
 
 def _taken(values: th.Tensor, indices: np.ndarray) -> th.Tensor:
@@ -110,6 +112,19 @@ class Packed:
         """With copies of the entries that `from_observation` shares with the env."""
         per_row = {name: values.clone() for name, values in self.per_row.items()}
         return Packed(self.n_rows, per_row, self.per_cell, self.rows)
+
+    def split(self, sizes: list[int]) -> list["Packed"]:
+        """Views of so many decisions each, in order."""
+        owners = self.rows.numpy()
+        starts = np.cumsum([0, *sizes])
+        counts = np.diff(np.searchsorted(owners, starts)).tolist()
+        rows = th.from_numpy(owners - np.repeat(starts[:-1], counts)).split(counts)
+        per_row = {name: values.split(sizes) for name, values in self.per_row.items()}
+        per_cell = {name: values.split(counts) for name, values in self.per_cell.items()}
+        return [
+            Packed(size, {k: x[i] for k, x in per_row.items()}, {k: x[i] for k, x in per_cell.items()}, rows[i])
+            for i, size in enumerate(sizes)
+        ]
 
     def with_rows(self, per_row: Tensors) -> "Packed":
         return Packed(self.n_rows, {**self.per_row, **per_row}, self.per_cell, self.rows)

@@ -8,11 +8,21 @@ import torch as th
 from sb3_ext.core.packing import STARTS, Packed
 
 CHUNK = 256  # decisions in one pass that needs no gradient
+_BYTES_TOGETHER = 2**19  # few enough to stay in the cache
 
 
 def shuffled_batches(count: int, batch_size: int) -> list[np.ndarray]:
     """Indices below `count`, in minibatches of nearly equal size: the nearest to `batch_size` that covers them."""
     return np.array_split(np.random.permutation(count), max(1, round(count / batch_size))) if count else []
+
+
+def selected(batch: Packed, rows_of_each: list[np.ndarray]) -> Iterator[Packed]:
+    """As `batch.select` of each. Small minibatches are gathered many at a time, which costs little more than one."""
+    n_together = max(1, _BYTES_TOGETHER * len(rows_of_each) // max(1, batch.nbytes))
+    for start in range(0, len(rows_of_each), n_together):
+        group = rows_of_each[start : start + n_together]
+        gathered = batch.select(np.concatenate(group))
+        yield from gathered.split([len(rows) for rows in group]) if len(group) > 1 else [gathered]
 
 
 def in_order(batch: Packed) -> Iterator[Packed]:

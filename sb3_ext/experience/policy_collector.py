@@ -17,7 +17,7 @@ from sb3_ext.core.wrappers import ignores_observations
 from sb3_ext.experience.collector import Collector, Orders, Played
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, FinishedRollout
 from sb3_ext.experience.warm_start import WarmStart
-from sb3_ext.networks.bfloat16 import bfloat16_allowed
+from sb3_ext.networks.training_pass import training_pass
 from sb3_ext.policies.distribution_kernels import log_probs_and_entropy, sample_with_log_probs
 from sb3_ext.policies.policies import MaskedPolicy
 
@@ -154,7 +154,7 @@ class PolicyCollector(Collector[PolicyOrders]):
     def _choose(self, everyone: Packed, seats: np.ndarray, is_listed: bool) -> th.Tensor:
         """Record these seats' decisions. Returns the options [N, K] to play."""
         batch = self._pack_deciding(everyone, seats, is_listed)
-        with bfloat16_allowed():
+        with training_pass():
             distribution, values, states = self.policy.heads(batch)
         own, cell_log_probs = sample_with_log_probs(distribution)
         played, recorded = self._advised(everyone, own)

@@ -15,7 +15,14 @@ from sb3_ext.core.packing import STATE, Packed, sent_to
 from sb3_ext.core.spaces import action_layout
 from sb3_ext.experience.advantages import Trace, standardized
 from sb3_ext.experience.ledger import NONE, Ledger, Settled
-from sb3_ext.experience.minibatches import CHUNK, find_sequences, grouped_sequences, in_order, shuffled_batches
+from sb3_ext.experience.minibatches import (
+    CHUNK,
+    find_sequences,
+    grouped_sequences,
+    in_order,
+    selected,
+    shuffled_batches,
+)
 from sb3_ext.experience.unit_returns import ActingCells, UnitReturns
 from sb3_ext.policies.base import with_mask
 from sb3_ext.util.capacity import check_memory
@@ -247,8 +254,10 @@ class CompactRolloutBuffer(MaskableRolloutBuffer):
 
     def _minibatches(self, batch_size: int) -> Iterator[tuple[np.ndarray, Packed]]:
         if not self._sequences:
-            for chosen in shuffled_batches(len(self._ready), batch_size):
-                yield chosen, self._whole().select(self._ready[chosen])
+            groups = shuffled_batches(len(self._ready), batch_size)
+            if groups:
+                batches = selected(self._whole(), [self._ready[chosen] for chosen in groups])
+                yield from zip(groups, batches, strict=True)
             return
         order = np.random.permutation(len(self._sequences))
         for chosen, starts in grouped_sequences(self._sequences, order, batch_size):

@@ -1,8 +1,5 @@
 """Matrix products in bfloat16, which a processor with AMX makes about three times as fast. Weights stay float32."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 
 import numpy as np
@@ -11,18 +8,9 @@ from llvmlite.binding import get_host_cpu_features
 from numba import njit
 from torch import nn
 
+from sb3_ext.networks.training_pass import is_training_pass
+
 _FEWEST_ROWS = 128  # with fewer, converting costs more than it saves
-_is_allowed = ContextVar("bfloat16", default=False)
-
-
-@contextmanager
-def bfloat16_allowed() -> Iterator[None]:
-    """For training's own passes. Outside them, a network gives the same answers on any processor."""
-    token = _is_allowed.set(True)
-    try:
-        yield
-    finally:
-        _is_allowed.reset(token)
 
 
 @cache
@@ -32,9 +20,7 @@ def _has_amx() -> bool:
 
 def bfloat16_pays(inputs: th.Tensor) -> bool:
     """For layers over these rows [N, ...]."""
-    if th.compiler.is_compiling() or not _is_allowed.get():
-        return False
-    return inputs.is_cpu and len(inputs) >= _FEWEST_ROWS and _has_amx()
+    return is_training_pass() and inputs.is_cpu and len(inputs) >= _FEWEST_ROWS and _has_amx()
 
 
 def _padded_count(n_rows: int) -> int:

@@ -32,8 +32,8 @@ def _add_value_heads(owner: nn.Module, network: Network, layout: ActionLayout) -
 
 
 def _values(owner: "ActorCritic | Critic", cells: th.Tensor, board: th.Tensor) -> Values:
-    units = None if owner.unit_value_net is None else owner.unit_value_net(cells)[:, 0]
-    return Values(owner.value_net(board)[:, 0], units)
+    units = None if owner.unit_value_net is None else owner.unit_value_net(cells).squeeze(1)
+    return Values(owner.value_net(board).squeeze(1), units)
 
 
 def _initialize(gains: Mapping[nn.Module, float]) -> None:

@@ -23,7 +23,7 @@ class _Components(NamedTuple):
 
 
 @cache
-def _components(layout: ActionLayout) -> _Components:
+def components_of(layout: ActionLayout) -> _Components:
     parents = np.arange(len(layout.nvec))
     enables = np.ones((len(layout.nvec), max(layout.nvec)), bool)
     for component, parent, enabling in layout.depends_on:
@@ -188,7 +188,7 @@ def _entropy(
 
 
 @njit(cache=True)
-def _evaluate(
+def evaluate_choices(
     logits: np.ndarray,
     mask: np.ndarray,
     choices: np.ndarray,
@@ -196,7 +196,7 @@ def _evaluate(
     parents: np.ndarray,
     enables: np.ndarray,
 ) -> tuple[np.ndarray, float, tuple[np.ndarray, ...]]:
-    """Log-probabilities [N], the total entropy, and what `_gradient` needs."""
+    """Log-probabilities [N], the total entropy, and what `logit_gradient` needs."""
     options, bounds = _list_legal(mask, starts)
     probs, log_probs = _softmax(logits, starts, options, bounds)
     counts = _counting(choices, bounds, parents, enables)
@@ -206,7 +206,7 @@ def _evaluate(
 
 
 @njit(cache=True)
-def _gradient(
+def logit_gradient(
     by_log_prob: np.ndarray,
     by_entropy: float,
     starts: np.ndarray,
@@ -227,28 +227,28 @@ def _gradient(
 
 def as_array(tensor: th.Tensor) -> np.ndarray:
     """Contiguous, so that a kernel is compiled for one layout only."""
-    return np.ascontiguousarray(tensor.detach().numpy())
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 class _Evaluation(th.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: th.Tensor, distribution: MaskedDistribution, choices: np.ndarray) -> Any:
         arrays = (as_array(logits), as_array(distribution.mask), choices)
-        log_probs, entropy, ctx.slopes = _evaluate(*arrays, *_components(distribution.layout))
+        log_probs, entropy, ctx.slopes = evaluate_choices(*arrays, *components_of(distribution.layout))
         ctx.n_rows = distribution.n_rows
         return th.from_numpy(log_probs), th.scalar_tensor(entropy / ctx.n_rows)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_log_prob: th.Tensor, by_entropy: th.Tensor) -> Any:
-        gradient = _gradient(as_array(by_log_prob), by_entropy.item() / ctx.n_rows, *ctx.slopes)
+        gradient = logit_gradient(as_array(by_log_prob), by_entropy.item() / ctx.n_rows, *ctx.slopes)
         return th.from_numpy(gradient), None, None
 
 
 def _suits_kernels(distribution: MaskedDistribution) -> bool:
     """They check no index, so logits of the wrong shape are left for torch to refuse."""
     logits = distribution.logits
-    has_its_shape = logits.shape == distribution.mask.shape == (len(logits), distribution.layout.n_options)
+    has_its_shape = logits.shape == distribution.mask.shape == (logits.shape[0], distribution.layout.n_options)
     return type(distribution) is MaskedDistribution and logits.is_cpu and logits.dtype == th.float32 and has_its_shape
 
 
@@ -257,7 +257,7 @@ def sample_with_log_probs(distribution: MaskedDistribution) -> tuple[th.Tensor, 
     if _suits_kernels(distribution):
         uniforms = th.rand(len(distribution.layout.nvec), len(distribution.logits))
         arrays = (as_array(distribution.logits), as_array(distribution.mask), uniforms.numpy())
-        choices, log_probs, is_finite = _sample(*arrays, *_components(distribution.layout))
+        choices, log_probs, is_finite = _sample(*arrays, *components_of(distribution.layout))
         if is_finite:
             return th.from_numpy(choices), th.from_numpy(log_probs)
     actions = distribution.sample()

@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch as th
 from torch import nn
@@ -8,6 +9,9 @@ from sb3_ext import MPPO
 from sb3_ext.algorithms.adam import Stepper
 from sb3_ext.algorithms.gradient import FlatGradient
 from sb3_ext.algorithms.surrogate import plain_surrogate, surrogate
+from sb3_ext.core.packing import Packed
+from sb3_ext.experience.minibatches import selected
+from tests.tiny_games import Match
 
 
 def test_the_compiled_surrogate_is_torchs():
@@ -71,3 +75,46 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights(column):
     with pytest.raises(FloatingPointError, match="gradient is not finite at step 16"):
         model.train()
     assert all(weight.isfinite().all() for weight in model.policy.parameters())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"ent_coef": 0.1, "clip_range_vf": 0.05, "normalize_advantage": False, "per_cell_ratio": True},
+        {"policy_kwargs": {"activation_fn": "ReLU", "net_arch": {"pi": [], "vf": [8, 4, 8]}}},
+    ],
+)
+def test_the_closed_form_gives_autograds_losses_and_gradient(settings):
+    model = MPPO("MlpPolicy", Match((3, 5)), n_steps=32, learning_rate=0.01, clip_range=0.05, seed=0, **settings)
+    (samples,) = model.learn(32).rollout_buffer.get()
+    learner = model._learner
+    losses = learner.ppo_losses(samples)
+    assert 0 < losses["clip_fraction"] < 1
+    gradients = th.autograd.grad(losses["loss"], list(model.policy.parameters()))
+    th.testing.assert_close(learner._closed_form()(samples), losses)
+    th.testing.assert_close([weight.grad for weight in model.policy.parameters()], gradients)
+
+
+def test_a_frozen_layer_stays_as_it_is():
+    model = MPPO("MlpPolicy", "CartPole-v1", n_steps=16, n_epochs=2)
+    head = model.policy.action_net.requires_grad_(False)
+    before = head.weight.clone()
+    model.learn(16)
+    assert th.equal(head.weight, before)
+
+
+def test_a_hook_on_a_layer_sees_every_pass():
+    model = MPPO("MlpPolicy", "CartPole-v1", n_steps=16, batch_size=8, n_epochs=1)
+    sizes = []
+    model.policy.action_net.register_forward_hook(lambda _, __, logits: sizes.append(len(logits)))
+    model.learn(16)
+    assert sizes == [1] * 17 + [8, 8]
+
+
+def test_minibatches_gathered_together_are_those_gathered_singly():
+    rows = th.tensor([0, 0, 2, 3, 3, 3, 5])
+    batch = Packed(6, {"obs": th.randn(6, 2)}, {"cell": th.arange(7)}, rows)
+    groups = [np.array(group) for group in ([3, 1], [4], [5, 0, 2])]
+    for together, group in zip(selected(batch, groups), groups, strict=True):
+        th.testing.assert_close(vars(together), vars(batch.select(group)))

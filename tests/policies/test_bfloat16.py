@@ -4,6 +4,7 @@ import torch as th
 from sb3_ext.core.packing import Packed
 from sb3_ext.networks import bfloat16
 from sb3_ext.networks.network import Input
+from sb3_ext.networks.training_pass import training_pass
 from sb3_ext.networks.window import WindowNetwork
 
 N_CELLS = 150
@@ -28,7 +29,7 @@ def features_and_gradient(**settings):
 
 def test_bfloat16_changes_features_and_gradients_by_rounding_only():
     exact = features_and_gradient()
-    with bfloat16.bfloat16_allowed():
+    with training_pass():
         rounded = features_and_gradient()
     for ours, theirs in zip(rounded, exact, strict=True):
         assert ours.dtype == th.float32
@@ -38,5 +39,5 @@ def test_bfloat16_changes_features_and_gradients_by_rounding_only():
 
 def test_it_can_be_turned_off():
     exact = features_and_gradient()
-    with bfloat16.bfloat16_allowed():
+    with training_pass():
         assert all(map(th.equal, features_and_gradient(bfloat16=False), exact))
