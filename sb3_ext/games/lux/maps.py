@@ -3,6 +3,7 @@
 As there, the underlying noise is mirrored but the terrain is not, so maps are only loosely symmetric.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -59,16 +60,22 @@ def _caves(rng: np.random.Generator, size: int, ice_grade: int, ore_grade: int) 
     return Map(rubble, ice, ore)
 
 
+@cache
+def _log_distances(size: int) -> np.ndarray:
+    """[4 * size, 4 * size] from the middle tile, so that a peak's slope is a slice of it."""
+    offsets = np.arange(-2 * size, 2 * size)
+    return np.log(np.hypot(offsets[:, None], offsets) + 0.15)
+
+
 def _mountains(rng: np.random.Generator, size: int, ice_grade: int, ore_grade: int) -> Map:
     """A few peaks above bare plains. Ice caps the peaks and rings their feet; ore lies on the slopes."""
-    xs, ys = np.indices((size, size))
     n_peaks = rng.integers(max(2, size**2 // 750), max(4, size**2 // 375) + 1)
     height = np.zeros((size, size))
     for x, y in rng.integers(size, size=(n_peaks, 2)):
         # Each peak is reflected in the nearest edges, so ground stays high there and falls across the map.
         for peak_x in (x, -x if 2 * x < size else 2 * size - 2 - x):
             for peak_y in (y, -y if 2 * y < size else 2 * size - 2 - y):
-                height -= np.log(np.hypot(xs - peak_x, ys - peak_y) + 0.15)
+                height -= _log_distances(size)[2 * size - peak_x :, 2 * size - peak_y :][:size, :size]
     height = _unit_range(_unit_range(height) * (8 + _mirrored_noise(rng, size)))
     ground = height + 1.3 * _noise(rng, size, 0.06)
     plain = (ground < np.quantile(ground, np.clip(rng.normal(0.29, 0.07), 0.1, 0.45))) & (height < 0.7)
