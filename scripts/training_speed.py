@@ -45,7 +45,7 @@ def _release_row(game: Game, release: Path, share: float) -> Row:
     env_id = {Game.MICRORTS: "MicroRTS8x8-v0", Game.HEX: "HexBattle-v0"}.get(game, "LuxS2-v0")
     recipe = read_recipe(release / "hyperparams" / "mppo.yml", env_id)
     recipe.pop("warm_start", None)
-    job = Job("sb3_ext", env_id, recipe, steps=40_000, untimed_rollouts=2)
+    job = Job("sb3_ext", env_id, recipe, steps=24_000, untimed_rollouts=2)
     if game == Game.LUX:
         title = "Lux, from the start"
         job = job._replace(steps=100_000, is_profiled=True)
@@ -65,7 +65,7 @@ def _release_row(game: Game, release: Path, share: float) -> Row:
 
 
 def _cartpole_rows(sbx_python: str, share: float) -> Iterator[Row]:
-    for batch_size, n_epochs, steps in ((64, 10, 30_000), (256, 4, 80_000)):
+    for batch_size, n_epochs, steps in ((64, 10, 16_000), (256, 4, 50_000)):
         recipe = {
             "policy": "MlpPolicy",
             "policy_kwargs": {"net_arch": [64, 64]},  # two towers with tanh, in all three
