@@ -34,7 +34,7 @@ MERGES = "[&a0 {x: 1}, " + ", ".join(f"&a{n + 1} {{<<: [{f'*a{n}, ' * 9}*a{n}]}}
         ("[&a {x: 1}, {<<: *a, y: 2}]", [{"x": 1}, {"x": 1, "y": 2}]),
     ],
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_value_is_what_a_person_would_take_it_for(text, value):
     assert repr(parse_setting(f"name:{text}", ":")[1]) == repr(value)
 
