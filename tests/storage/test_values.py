@@ -122,7 +122,9 @@ def test_what_was_one_object_stays_one():
 
 
 @pytest.mark.parametrize(
-    "value", [own.Colour.RED, own.Point(1, (2,)), own.Slotted(3), own.Doubled(2), own.constant, own.Swish], ids=repr
+    "value",
+    [own.Colour.RED, own.Point(1, (2,)), own.Slotted(3), own.Doubled(2), own.constant, own.Swish],
+    ids=lambda value: type(value).__name__,
 )
 def test_a_users_importable_things_go_by_their_path_and_need_trust(value):
     assert again(value, trusted=True) == value
