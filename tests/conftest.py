@@ -18,6 +18,21 @@ th.set_num_threads(1)
 gc.set_threshold(50_000)  # with torch and the zoo loaded, each full collection takes half a second
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out child processes, Java and long learning.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
+
+
+def is_slow(item):
+    needs_java = "microrts" in item.nodeid.lower()
+    return needs_java or "offline_environ" in item.fixturenames or item.get_closest_marker("slow") is not None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compiled_engines(worker_id):
     """Two workers compile an engine each, or both would compile both."""

@@ -90,7 +90,9 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if names := ", ".join(sorted(_FORMER_HOOKS & vars(cls).keys())):
+        mixins = [parent for parent in cls.__mro__ if not issubclass(parent, MaskedAlgorithm)]
+        defined = {name for parent in (cls, *mixins) for name in vars(parent)}
+        if names := ", ".join(sorted(_FORMER_HOOKS & defined)):
             warnings.warn(
                 f"sb3_ext does not call {names} of {cls.__name__}. Losses belong to its learner_class, and play to "
                 "its collector: see docs/architecture.md.",

@@ -1,6 +1,7 @@
 """What our SB3 policies share: building a network from the spaces, and a masked `predict`."""
 
 import inspect
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -95,11 +96,11 @@ class NetworkPolicy(BasePolicy):
             raise AttributeError(name)
         return self.network_kwargs.get(name, parameters[name].default)
 
-    @property
+    @cached_property  # not a property, so that a subclass may assign it
     def net_arch(self) -> Any:
         return self._network_setting("net_arch")
 
-    @property
+    @cached_property
     def activation_fn(self) -> Any:
         return self._network_setting("activation_fn")
 

@@ -122,3 +122,6 @@ def test_a_policy_that_is_put_in_the_models_place_plays_and_learns():
 def test_a_subclass_is_told_of_a_method_that_is_no_longer_called():
     with pytest.warns(UserWarning, match="does not call policy_losses of Mine"):
         type("Mine", (MPPO,), {"policy_losses": None})
+    mixin = type("Mixin", (), {"ppo_losses": None})
+    with pytest.warns(UserWarning, match="does not call ppo_losses of Mixed"):
+        type("Mixed", (mixin, MPPO), {})

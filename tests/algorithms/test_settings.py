@@ -141,6 +141,8 @@ def test_an_mlp_policys_parts_go_by_sb3s_names(algorithm, net_arch):
     th.testing.assert_close(policy.action_net(for_actor), policy.get_distribution(observations).logits)
     th.testing.assert_close(policy.value_net(for_critic), policy.predict_values(observations))
     assert (policy.net_arch, policy.activation_fn) == (net_arch, th.nn.Tanh)
+    policy.activation_fn = th.nn.ReLU  # as a subclass may
+    assert policy.activation_fn is th.nn.ReLU
 
 
 def test_q_values_and_the_replay_buffer_read_as_in_sb3():
