@@ -5,7 +5,7 @@ LuxS2-v0: &lux
   policy_kwargs:
     window_planes: 11  # the terrain; the other planes describe only the cell's own robot or factory
     net_arch: [128, 128]
-  n_timesteps: 500_000
+  n_timesteps: 340_000
   num_threads: 1
   n_envs: 32
   n_steps: 32
@@ -31,15 +31,17 @@ LuxS2-v0: &lux
       lights_lost: -0.05
       factory_lost: -1
   evaluation:  # reward against oneself cannot choose a best model
-    freq: 125_000
+    freq: 170_000
     episodes: 8
     n_envs: 8
     deterministic: false
     env_kwargs: {opponents: scripted}
 
-LuxS2Small-v0: *lux
+LuxS2Small-v0: &other_lux_sizes
+  <<: *lux
+  n_timesteps: 500_000
 
-LuxS2Large-v0: *lux
+LuxS2Large-v0: *other_lux_sizes
 
 MicroRTS8x8-v0: &microrts
   policy: WindowPolicy

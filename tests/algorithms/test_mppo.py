@@ -89,7 +89,8 @@ def test_self_play_masters_a_turn_based_game(nim_model):
 
 
 def test_a_team_whose_agents_die_learns_to_focus_its_blows(tmp_path):
-    MPPO("MlpPolicy", make_vec_env("Brawl-v0", 24, opponents="random"), **QUICK).learn(6000).save(tmp_path / "m.zip")
+    model = MPPO("MlpPolicy", make_vec_env("Brawl-v0", 24, opponents="random"), **QUICK)
+    model.learn(18_000).save(tmp_path / "m.zip")
     assert evaluate(Contest(str(tmp_path / "m.zip"), "random"), 100)["wins"] >= 90
 
 
