@@ -21,6 +21,7 @@ def examples():
                 yield pytest.param(block, id=f"{page.stem}-{number}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block", list(examples()))
 def test_each_python_example_runs(block, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

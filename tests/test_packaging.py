@@ -5,6 +5,8 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import pytest
+
 import sb3_ext
 from tests.conftest import ROOT
 
@@ -37,6 +39,7 @@ def test_every_public_name_exists():
     assert all(hasattr(sb3_ext, name) for name in sb3_ext.__all__)
 
 
+@pytest.mark.slow
 def test_a_wheel_brings_the_hook_and_the_recipes(tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
     shutil.copytree(

@@ -36,6 +36,7 @@ def test_a_stored_attention_agent_still_plays_as_well():
     assert evaluate(contest, 100)["win_rate"] > 0.65
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [model for model in MODELS if "Lux" in model.name], ids=lambda model: model.parts[-4])
 def test_the_lux_agents_survive_whole_games(model):
     stats = evaluate(Contest(str(model), "self"), 4)["stats"]

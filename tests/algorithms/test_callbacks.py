@@ -29,6 +29,7 @@ def add_bonus(callback):
     callback.locals["rewards"] += 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", QUICK)
 def test_a_bonus_that_a_callback_adds_is_learned_from(algorithm):
     model = algorithm("MlpPolicy", "CartPole-v1", gamma=0, seed=0, **QUICK[algorithm]).learn(16, Calling(add_bonus))

@@ -43,11 +43,13 @@ def test_each_algorithm_trains_by_self_play(gpu, algorithm):
     trains_and_plays(algorithm, "MlpPolicy", make_vec_env("Nim-v0", 4, **POOL), 48)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [MPPO, MQRDQN])
 def test_the_hex_battles_network_trains(gpu, algorithm):
     trains_and_plays(algorithm, "InfluencePolicy", make_vec_env("HexBattle-v0", 2), 16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "policy", "policy_kwargs"),
     [(MPPO, "WindowPolicy", {}), (MPPG, "WindowPolicy", {}), (MPPO, "UNetPolicy", {"channels": (4, 4)})],

@@ -68,6 +68,7 @@ def weights(model):
     return model.policy.parameters_to_vector()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "nvec"), [*((each, (4,)) for each in NEWER), *((each, (3, 5)) for each in ON_POLICY)]
 )
@@ -85,6 +86,7 @@ def test_masks_from_a_method_are_kept_to(algorithm):
     assert set(actions.tolist()) <= {1, 3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", NEWER)
 def test_self_play_with_a_pool_learns_a_turn_based_game(algorithm, tmp_path):
     env = make_vec_env("Nim-v0", 17, opponents={"self": 13, "pool": 4}, pool={"snapshot_interval": 1000})
@@ -93,6 +95,7 @@ def test_self_play_with_a_pool_learns_a_turn_based_game(algorithm, tmp_path):
     assert evaluate(Contest(str(tmp_path / "nim.zip"), "random"), 200)["wins"] >= 170
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", NEWER)
 def test_saving_loading_and_setting_parameters(algorithm, tmp_path):
     def new(seed):
@@ -158,6 +161,7 @@ def test_a_pair_that_does_not_go_together_is_refused_with_the_reason(algorithm, 
         algorithm(policy, small_env(env_id))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "env_id", "algo"), documented_pairs())
 def test_every_pair_in_the_docs_trains(policy, env_id, algo):
     algorithm = next(each for each in QUICK if each.algo_name == algo)
@@ -177,6 +181,7 @@ def test_every_pair_in_the_docs_trains(policy, env_id, algo):
     env.step(model.predict(env.reset())[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ON_POLICY)
 def test_warm_starts_and_unit_credit_serve_the_whole_ppo_family(algorithm):
     settings = QUICK[algorithm] | {"warm_start": {"bot": "scripted", "steps": 32}, "unit_credit": {}}

@@ -109,6 +109,7 @@ def test_lifting_a_hidden_mask_is_refused_with_the_cause():
         MaskInObservation(gym.wrappers.FlattenObservation(Match(mask_source="pettingzoo"))).reset()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("source", ["pettingzoo", "observation", "method", "info"])
 def test_a_recipes_wrappers_cannot_hide_the_mask(source):

@@ -26,6 +26,7 @@ def weights(model):
     return model.policy.parameters_to_vector()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nvec", [(4,), (3, 5)])
 @pytest.mark.parametrize("mask_source", ["observation", "method", None])
 def test_it_learns_ordinary_envs_without_an_illegal_action(nvec, mask_source):
@@ -82,12 +83,14 @@ def test_a_ratio_per_cell_starts_with_the_joint_ratios_gradient():
     th.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_self_play_masters_a_turn_based_game(nim_model):
     model, stones = MPPO.load(nim_model), np.array([1, 2, 3, 5, 6, 7, 9, 10, 11])
     observation = {"obs": np.eye(12, dtype=np.float32)[stones], "mask": np.arange(1, 4) <= stones[:, None]}
     assert (model.predict(observation, deterministic=True)[0] + 1).tolist() == (stones % 4).tolist()
 
 
+@pytest.mark.slow
 def test_a_team_whose_agents_die_learns_to_focus_its_blows(tmp_path):
     model = MPPO("MlpPolicy", make_vec_env("Brawl-v0", 24, opponents="random"), **QUICK)
     model.learn(18_000).save(tmp_path / "m.zip")
@@ -116,6 +119,7 @@ def test_only_a_time_out_is_bootstrapped(truncated, expected):
     assert model.learn(4).rollout_buffer.returns.tolist() == [expected] * 4
 
 
+@pytest.mark.slow
 def test_stock_maskable_ppo_trains_our_policies():
     env = make_sb3_env(Match, 4, env_kwargs={"nvec": (3, 5), "mask_source": "method"})
     model = MaskablePPO(MlpPolicy, env, gamma=0.5, rollout_buffer_class=CompactRolloutBuffer, **QUICK).learn(1500)
@@ -156,6 +160,7 @@ def test_schedules_reach_the_optimizer_the_buffer_and_the_env():
     assert model.logger.name_to_value["train/ent_coef"] == 0.25
 
 
+@pytest.mark.slow
 def test_a_warm_start_clones_policy_and_value_once():
     env = make_vec_env("Nim-v0", 16, opponents="random")
     model = MPPO("MlpPolicy", env, warm_start={"bot": "perfect", "steps": 6000, "learning_rate": 5e-3}, **QUICK).learn(
@@ -169,6 +174,7 @@ def test_a_warm_start_clones_policy_and_value_once():
     assert "train/policy_gradient_loss" in model.learn(1).logger.name_to_value
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_run():
     def run(seed):
         env = make_vec_env("LuxS2Small-v0", 6, opponents={"self": 3, "pool": 2, "random": 1}, max_episode_length=20)
@@ -214,6 +220,7 @@ def test_an_agent_plays_and_trains_on_another_map_size(tmp_path):
     assert MPPO.load(tmp_path / "small.zip", large).learn(64).action_space.shape == (64, 64, 6)
 
 
+@pytest.mark.slow
 def test_checkpoints_that_cannot_be_used_are_refused_by_name(nim_model, tmp_path):
     with pytest.raises(InputError, match=r"nim\.zip does not fit this env"):
         MPPO.load(nim_model, make_vec_env("Brawl-v0"))

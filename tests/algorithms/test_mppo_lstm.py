@@ -9,6 +9,7 @@ from sb3_ext.core.packing import STARTS, STATE
 from tests.tiny_games import Recall
 
 
+@pytest.mark.slow
 def test_it_solves_a_memory_task_that_mppo_cannot():
     settings = {"n_steps": 24, "batch_size": 192, "n_epochs": 3, "learning_rate": 5e-3, "seed": 0}
     scores = {}

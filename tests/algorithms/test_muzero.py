@@ -98,6 +98,7 @@ def test_an_untrained_models_losses_by_hand():
     assert errors.item() == pytest.approx(2, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opponents", ["self", "perfect"])
 def test_an_alternating_match_is_one_history_with_both_sides_moves(opponents):
     model = MuZero("MlpPolicy", make_vec_env("Nim-v0", 6, opponents=opponents), seed=0, **QUICK[MuZero]).learn(300)
@@ -161,6 +162,7 @@ def test_in_a_team_each_agent_has_its_own_history():
     assert (moves["is_ready"] & (moves["successor"] < 0)).sum() == model._episode_num > 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ratio", [0, 2])
 def test_reanalysing_replaces_the_untrained_models_targets(ratio):
     settings = QUICK[MuZero] | {"reanalyse_ratio": ratio, "search": {"method": "puct", "n_simulations": 4}}
@@ -168,6 +170,7 @@ def test_reanalysing_replaces_the_untrained_models_targets(ratio):
     assert (np.mean(abs(values[:100]) > 1e-3) > 0.5) == bool(ratio)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_searches_as_it_was_trained_to_and_curves_are_by_step_and_update(tmp_path):
     env = make_vec_env("Nim-v0", 4)
     model = MuZero("MlpPolicy", env, gamma=0.9, tensorboard_log=str(tmp_path), **QUICK[MuZero]).learn(400, None, 10)

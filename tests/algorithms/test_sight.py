@@ -64,6 +64,7 @@ def seen_by(actor):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_self_play_and_evaluation_keep_to_observation_and_action_wrappers(tmp_path):
     """Nim raises on an illegal move, and an agent that saw the wrong number of stones would lose."""
@@ -224,6 +225,7 @@ def test_an_export_takes_the_envs_own_observations_under_sb3s_stacking_and_trans
         own, wrapped = raw.step(action)[0], model.env.step(action)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(6, 8, 3), (3, 6, 8)])
 def test_muzeros_resnet_reads_an_images_channels_as_channels(shape, tmp_path):
     model = MuZero("ResNetPolicy", MaskInObservation(Pictures(shape)), learning_starts=0, train_freq=4).learn(8)

@@ -23,6 +23,7 @@ def test_each_unit_has_its_own_return():
     assert returns.tolist() == [10, 1 + 0.5 * 2 + 0.25 * 4, 100 + 0.5 * 40, 40, 4, 300]
 
 
+@pytest.mark.slow
 def test_unit_rewards_alone_teach_a_factory_what_to_build():
     def lights_built(weight):
         settings = {"reward_weights": {}, "unit_reward_weights": {"lights_built": weight}, "max_episode_length": 8}

@@ -13,6 +13,7 @@ from sb3_ext.evaluation.playback import play
 from tests.conftest import ROOT
 
 
+@pytest.mark.slow
 def test_evaluate_prints_one_object_for_each_opponent(run, nim_model):
     command = ("evaluate", nim_model, "--env", "Nim-v0", "--episodes", 67, "--json")
     command += ("--opponents", "random", "perfect", "self")
@@ -26,6 +27,7 @@ def test_evaluate_prints_one_object_for_each_opponent(run, nim_model):
     assert "perfect" in run("evaluate", nim_model, "--episodes", 2)
 
 
+@pytest.mark.slow
 def test_enjoy_writes_a_gif_an_mp4_and_a_replay(run, tmp_path):
     short = ("--env-kwargs", "max_episode_length:6", "--opponent", "scripted")
     for name in ("a b/game.gif", "game.mp4", "game.json"):
@@ -74,6 +76,7 @@ def test_bad_input_gets_a_message(run, nim_model, args, message):
     assert message in run(*(nim_model if arg == "MODEL" else arg for arg in args))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda whole: whole[:-999], lambda whole: whole[:-9999] + bytes(9) + whole[-9990:]])
 def test_a_damaged_checkpoint_is_refused_by_name(run, nim_model, tmp_path, damage):
     (tmp_path / "hurt.zip").write_bytes(damage(Path(nim_model).read_bytes()))

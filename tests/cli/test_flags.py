@@ -84,6 +84,7 @@ def test_a_weight_that_float32_cannot_hold_is_refused(run, model):
     assert "win must be between" in run("evaluate", model, "--env-kwargs", "reward_weights:{win: 1e300}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -72,6 +72,7 @@ def lux():
     return sb3_ext.make_vec_env("LuxS2Small-v0", 7, opponents="random")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "policy", "make_env", "settings"),
     [
@@ -141,6 +142,7 @@ def test_the_family_learns_by_self_play(algorithm, tmp_path):
     assert evaluate(Contest(path, "random", deterministic=True), 200)["wins"] > 160
 
 
+@pytest.mark.slow
 def test_there_is_one_pool_and_it_hears_of_every_game(shares, monkeypatch):
     env = nim(opponents="pool", pool={"snapshot_interval": 128, "swap_interval": 64, "window": 3, "active": 1})
     n_games = []
@@ -241,6 +243,7 @@ def test_a_checkpoint_starts_no_learners_unasked(tmp_path, shares):
     assert len(shares) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["MPPO", "MPPG"])
 def test_the_first_learner_may_be_on_a_gpu(algorithm, shares):
     env = nim(opponents="pool", pool={"snapshot_interval": 64})

@@ -46,6 +46,7 @@ def workers(monkeypatch):
     return InProcess
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["MPPO", "MPPG", "MPPODNA", "MPPOLSTM"])
 def test_the_family_learns_by_self_play_through_workers(algorithm, tmp_path, workers):
     env = sb3_ext.make_vec_env("Nim-v0", 32, opponents={"self": 3, "pool": 1}, pool={"snapshot_interval": 4000})
@@ -57,6 +58,7 @@ def test_the_family_learns_by_self_play_through_workers(algorithm, tmp_path, wor
     assert [len(each.env.pool.snapshots) for each in (model, workers.hosts[1].collector)] == [3, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bound", "durations", "drops"), [(0, (1, 1), False), (2, (1, 20), True), (9, (1, 5), False)])
 def test_staleness_is_bounded_and_a_slow_worker_holds_up_nobody(workers, bound, durations, drops):
     workers.durations, logged = durations, []
@@ -68,6 +70,7 @@ def test_staleness_is_bounded_and_a_slow_worker_holds_up_nobody(workers, bound, 
     assert {row["size"] for row in logged} == {16}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [sb3_ext.MPPO, sb3_ext.MPPOLSTM])
 def test_a_stale_rollout_is_clipped_around_the_learners_policy_and_weighted_for_the_one_that_played(
     algorithm, monkeypatch

@@ -127,6 +127,7 @@ def test_sampling_can_favour_the_snapshots_that_beat_us(sampling, low, high):
     assert low <= np.mean([snapshot is pool.snapshots[0] for snapshot in pool.in_play]) <= high
 
 
+@pytest.mark.slow
 def test_a_league_logs_a_win_rate_for_each_opponent_and_snapshots_stay_frozen(nim_model):
     opponents = {"self": 2, "pool": 2, "perfect": 1, nim_model: 1}
     env = make_vec_env("Nim-v0", 6, opponents=opponents, pool={"snapshot_interval": 100})

@@ -26,6 +26,7 @@ def test_the_wrapper_refuses_an_env_with_no_mask():
         MaskInObservation(Match(mask_source=None)).reset()
 
 
+@pytest.mark.slow
 def test_sound_envs_of_every_kind_pass():
     games = (
         make_any("Brawl-v0"),

@@ -65,6 +65,7 @@ def test_a_parallel_games_second_mover_cannot_see_the_first_ones_choice():
     assert game.observe(np.arange(2))["mask"].all()  # both would have gone on
 
 
+@pytest.mark.slow
 def test_a_registered_game_gets_self_play_the_pool_and_evaluation(tmp_path):
     register_pettingzoo("TicTacToe-v0", "classic/tictactoe-v3")
     env = make_vec_env("TicTacToe-v0", 32, opponents={"self": 24, "pool": 8})

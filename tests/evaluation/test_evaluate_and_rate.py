@@ -20,6 +20,7 @@ def test_intervals_match_worked_figures():
     assert mean_interval([1, 2, 3]) == pytest.approx([2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_maps_times_opponents_with_totals_json_and_csv(run, tmp_path):
     sb3_ext.MPPO("AttentionPolicy", sb3_ext.make_vec_env("HexBattle-v0")).save(tmp_path / "a.zip")
     shutil.copy(tmp_path / "a.zip", tmp_path / "=b.zip")

@@ -133,6 +133,7 @@ def test_a_wandb_project_with_no_model_yet_is_no_failure(run, fake_wandb):
     assert run("watch", "wandb://me/nim", "--once").startswith("Watching")
 
 
+@pytest.mark.slow
 def test_the_second_process_distrusts_too(run, tmp_path):
     sys.argv.append("sb3-ext")  # `run` has emptied it, and a new process reads it
     save_checkpoints(tmp_path, [1])

@@ -49,6 +49,7 @@ def test_an_imported_model_is_the_papers_network_at_every_cell(planes, tmp_path)
     assert sum(x.numel() for x in net.parameters()) == 838_191 + (planes - 27) * 32 * 9
 
 
+@pytest.mark.slow
 def test_the_published_weights_beat_a_bot_from_both_sides_and_fine_tune(data_folder, run):
     run("import-gridnet", data_folder / "gridnet_encoder_decoder.npz", "-o", "model.zip")
     flags = ("--opponents", "lightRushAI", "--episodes", 4, "--json", "--env-kwargs", "map:basesWorkers16x16A")
@@ -86,6 +87,7 @@ def test_the_linear_variants():
         MPPO("LinearActorPolicy", make_vec_env("MicroRTS8x8-v0"))
 
 
+@pytest.mark.slow
 def test_enjoy_takes_the_earlier_ports_flags(run, tmp_path):
     th.save(random_weights(), tmp_path / "agent.pt")
     flags = ("--agent-file", "agent.pt", "--max-steps", 20, "--bot-envs", "coacAI=2", "randomBiasedAI=1")

@@ -53,6 +53,7 @@ def test_agent_fn_needs_three_packages_and_acts_as_in_training(submission, shipp
     )
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("submission")
 def test_the_submission_plays_on_the_official_engine(submission):
     result = play_official([submission, submission], seed=1, turns=200)
@@ -60,6 +61,7 @@ def test_the_submission_plays_on_the_official_engine(submission):
     assert all(stats["generation"]["water"] > 100 for stats in result["stats"].values())
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("submission")
 def test_a_competition_bot_is_an_opponent(submission, shipped_agent):
     result = evaluate(Contest(shipped_agent, submission, env_kwargs={"max_episode_length": 170}), episodes=2)

@@ -39,6 +39,7 @@ def trained(plan, folder):
     return run.model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_evaluation_that_samples_leaves_the_weights_that_a_seed_gives(algo, tmp_path):
     without = trained(plan_for(algo, evaluation={"freq": -1}), tmp_path / "a")

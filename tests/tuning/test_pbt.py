@@ -12,7 +12,6 @@ import yaml
 
 from sb3_ext import MPPO, InputError
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.algorithms.ppo_learner import PPOLearner
 from sb3_ext.evaluation.tracking import Tracking
 from sb3_ext.registry import ALGORITHMS
 from sb3_ext.storage.trust import distrusting
@@ -36,6 +35,7 @@ def create(folder, **changes):
     return Population.create(Settings(**SETTINGS | changes), folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on(algo, tmp_path, monkeypatch):
     recipe = dict(SETTINGS["recipe"])
@@ -64,8 +64,14 @@ def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on
 
 def test_a_member_that_diverges_is_recorded_and_can_go_on(tmp_path, monkeypatch):
     population, positions = create(tmp_path), dict.fromkeys(SETTINGS["mutations"], 0.5)
+    run_learner = MaskedAlgorithm._run_learner
+
+    def diverge(model, buffer, settings):
+        model.policy.actor_critic.value_net.weight.data.fill_(th.inf)
+        return run_learner(model, buffer, settings)
+
     with monkeypatch.context() as patch:
-        patch.setattr(PPOLearner, "ppo_losses", lambda learner, _: {"loss": next(learner.parameters()).sum() * th.nan})
+        patch.setattr(MaskedAlgorithm, "_run_learner", diverge)
         assert train_generation(population, 1, 0, 0, positions)["fitness"] is None
     assert train_generation(population, 2, 0, 0, positions)["fitness"] is not None
 

@@ -36,6 +36,7 @@ def trials():
     return optuna.load_study(study_name="s", storage=storage).trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_algorithm_is_tuned_with_its_network_and_opponents_and_trial_0_is_loaded(flags, tmp_path, algo):
     off_policy = {"n_steps": 1, "learning_starts": 100, "n_timesteps": 200}
@@ -52,6 +53,7 @@ def test_every_algorithm_is_tuned_with_its_network_and_opponents_and_trial_0_is_
         assert (used["policy_kwargs"], used["env_kwargs"]) == (RECIPE["policy_kwargs"], RECIPE["env_kwargs"])
 
 
+@pytest.mark.slow
 def test_poor_trials_are_pruned(flags):
     space = {"learning_rate": [0.0, 0.01]}
     command = flags(search_space=space, n_timesteps=1500, n_epochs=4, evaluation={"episodes": 60, "n_envs": 20})

@@ -186,6 +186,7 @@ def shipped_recipes():
             yield pytest.param(path, "Acrobot-v1" if env_id == "default" else env_id, id=f"{path.stem}-{env_id}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("path", "env_id"), list(shipped_recipes()))
 def test_every_shipped_recipe_starts_and_steps(train, path, env_id):
     algo = next((name for name in (path.stem, path.stem.split("_")[0]) if name in ALGORITHMS), "mppo")
@@ -195,6 +196,7 @@ def test_every_shipped_recipe_starts_and_steps(train, path, env_id):
     assert 8 <= model.num_timesteps < 12 and model.policy.optimizer.state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name != "mppo"])
 def test_each_algorithm_trains_resumes_and_plays_back_through_the_zoo(algo, train, tmp_path, capsys, monkeypatch):
     from sb3_ext.zoo.commands import resume_training

@@ -63,6 +63,7 @@ def test_a_kill_by_hand_with_rows_that_shift():
     assert game.places[0, 1, 1:].tolist() == [[9, 9], [7, 7]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [None, *maps.BUNDLED])
 def test_scripted_wipes_out_random_from_either_side(name):
     assert winners(("scripted", "random"), 4, 4, map=name) == [0] * 4

@@ -57,6 +57,7 @@ def test_a_mistake_in_a_map_is_named(old, new, message, tmp_path):
         maps.load_map(tmp_path / "map.json")
 
 
+@pytest.mark.slow
 def test_interrupted_and_shared_measurements_equal_one_whole_run(tmp_path, monkeypatch):
     monkeypatch.setattr(measuring, "BATCH", 50)
     assert measuring.measure(SMALL, 320, 0, tmp_path / "whole.db").games.tolist() == [40] * 16
@@ -90,6 +91,7 @@ def test_the_spread_is_net_of_sampling_noise():
         assert results.spread == pytest.approx(true_spread, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_commands_halve_the_spread_and_a_failed_run_overwrites_nothing(run, tmp_path):
     run("maps", "generate", "a.json", "--armies", 24, "--min-stacks", 3, "--max-stacks", 3)
     first = (tmp_path / "a.json").read_bytes()

@@ -122,6 +122,7 @@ def test_an_option_that_does_not_exist_is_refused():
         game.step(grids)
 
 
+@pytest.mark.slow
 def test_a_replay_plays_back_to_the_same_end():
     game = midgame(60, record_replays=True)
     replay = game.replay(0)

@@ -13,6 +13,7 @@ from sb3_ext.games.lux.official import PLAYERS, match_for_config, to_json, write
 from tests.games.lux.oracle import assert_same, compare_game, compare_maps, official_env, official_step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "style", "turns"),
     [(1, "scripted", 1000), (2, "random", 400), (3, "random", 200), (4, "invalid", 1000), (5, "invalid", 300)],
@@ -21,6 +22,7 @@ def test_state_equals_the_official_engines_after_every_turn(seed, style, turns):
     assert compare_game(seed, style, turns) > 0.9 * turns
 
 
+@pytest.mark.slow
 def test_the_recorded_expert_game(data_folder):
     game = json.loads(gzip.decompress((data_folder / "lux_expert_game.json.gz").read_bytes()))
     simulator = Simulator.from_observation(game["first_observation"], game["env_cfg"])
@@ -36,6 +38,7 @@ def test_the_recorded_expert_game(data_folder):
     assert simulator.done
 
 
+@pytest.mark.slow
 def test_maps_match_the_official_statistics():
     for name, (theirs, ours) in compare_maps(200).items():
         assert abs(ours.mean() - theirs.mean()) < 0.35 * theirs.std(), name
@@ -55,6 +58,7 @@ def opened():
     return env, obs
 
 
+@pytest.mark.slow
 def test_every_kind_of_crowded_collision(opened):
     env, start = opened
     rng = np.random.default_rng(0)
