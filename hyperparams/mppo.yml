@@ -5,7 +5,7 @@ LuxS2-v0: &lux
   policy_kwargs:
     window_planes: 11  # the terrain; the other planes describe only the cell's own robot or factory
     net_arch: [128, 128]
-  n_timesteps: 340_000
+  n_timesteps: 300_000
   num_threads: 1
   n_envs: 32
   n_steps: 32
@@ -31,7 +31,7 @@ LuxS2-v0: &lux
       lights_lost: -0.05
       factory_lost: -1
   evaluation:  # reward against oneself cannot choose a best model
-    freq: 170_000
+    freq: 150_000
     episodes: 8
     n_envs: 8
     deterministic: false
