@@ -26,7 +26,7 @@ from sb3_ext.policies.base import NetworkPolicy, with_mask
 from sb3_ext.util.errors import InputError, as_count, check_flag
 
 
-class MaskedPolicy(NetworkPolicy, MaskableActorCriticPolicy):
+class MaskedPolicy(NetworkPolicy, MaskableActorCriticPolicy):  # type: ignore[override]
     """The base of our policies. A subclass names its `network_class`, which takes all other keywords.
 
     :param separate_critic: a second network gives the values. `MPPG` and `MPPODNA` set this.

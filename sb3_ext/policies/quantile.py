@@ -48,7 +48,7 @@ class QuantileNetwork(Actor):
         return best_legal(quantiles, batch.per_cell["mask"].to(quantiles.device))[:, None], None
 
 
-class QuantilePolicy(NetworkPolicy, QRDQNPolicy):
+class QuantilePolicy(NetworkPolicy, QRDQNPolicy):  # type: ignore[override]
     """`MQRDQN` builds this around the network of the policy that it is given."""
 
     quantile_net: QuantileNetwork  # type: ignore[assignment]
