@@ -56,6 +56,7 @@ class Packed:
         """What a network's `pack` would make of the observation, from a game's list in that network's view."""
         per_row = {name: th.from_numpy(values) for name, values in units.per_row.items()}
         per_cell = {"mask": th.from_numpy(units.masks), "cell": th.from_numpy(units.cells)}
+        per_cell |= {name: th.from_numpy(values) for name, values in units.per_cell.items()}
         if units.windows is not None:
             per_cell["window"] = th.from_numpy(units.windows)
         return cls(units.n_rows, per_row, per_cell, th.from_numpy(units.rows))

@@ -1,6 +1,7 @@
 """The sparse path's two messages: the units that act, from a game, and their choices, back to it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,9 @@ class Window(NamedTuple):
 
 #: What a network reads of an observation: windows, or a form that the network and a game know by name.
 View: TypeAlias = Window | str
+#: `UnitPolicy`'s view. `per_cell` holds the acting cells' part of each of "obs" [N, C], "targets" [N, K, F],
+#: "kinds" [N, K] and "priors" [N, K] that the observation has, and `per_row` holds "globals", if it has them.
+TARGETS = "targets"
 
 
 class ActingUnits(NamedTuple):
@@ -30,6 +34,7 @@ class ActingUnits(NamedTuple):
     masks: np.ndarray  # [N, M] True where legal
     per_row: dict[str, np.ndarray]  # each [B, ...], such as "globals"
     windows: np.ndarray | None = None  # [N, values], for a `Window`
+    per_cell: Mapping[str, np.ndarray] = MappingProxyType({})  # each [N, ...], for `TARGETS`
 
 
 class Choices(NamedTuple):
