@@ -55,22 +55,30 @@ def play_turns(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """One turn of M matches from grids [2M, size, size, 6]; `uses_grid` and `endless_water` are [M, side].
 
+    A match that is still bidding or placing factories is left as it is.
     Returns rewards [2M, REWARD_NAMES], which matches [M] are over, and, if asked, each unit's
     (seat, id, cell, ended) [U, 4] and deeds [U, N_DEEDS].
     """
     most_units = 0
     for match in matches:
         most_units += lists_units * (match.n_robots + match.n_factories)
-    units, deeds, n_units = np.empty((most_units, 4), np.int64), np.empty((most_units, N_DEEDS), np.float32), 0
-    rewards, over = np.zeros((len(matches), 2, _N_REWARDS)), np.zeros(len(matches), np.bool_)
+    units = np.empty((most_units, 4), np.int64)
+    deeds = np.empty((most_units, N_DEEDS), np.float32)
+    n_units = 0
+    rewards = np.zeros((len(matches), 2, _N_REWARDS))
+    over = np.zeros(len(matches), np.bool_)
     for index, match in enumerate(matches):
+        if match.turn < 0 and not (match.teams[0].forfeited or match.teams[1].forfeited):
+            continue
         for side in range(2):
             if uses_grid[index, side]:
                 orders, queues = decode_actions(match, side, grids[2 * index + side])
                 give_orders(match, orders, queues)
         for factory in match.factories[: match.n_factories]:
             factory.cargo[WATER] += endless_water[index, factory.side] * match.rules.factory_water_consumption
-        tallies, n_robots, first = match.tallies.copy(), match.n_robots, n_units
+        tallies = match.tallies.copy()
+        n_robots = match.n_robots
+        first = n_units
         lead = lichen_of(match, 0) - lichen_of(match, 1)
         resolve_orders(match)
         for side in range(2 * lists_units):

@@ -2,9 +2,11 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from sb3_ext import MPPO, InputError, make_vec_env
+from sb3_ext.games.lux import LuxGame
 from sb3_ext.games.program import MAX_RELAYED_BYTES, Program, ProgramFailed, is_program
 
 BOT = """
@@ -113,3 +115,18 @@ def test_training_stops_with_the_error_of_a_bot_that_cannot_start(tmp_path):
     with pytest.raises(InputError, match=r"(?s)max_forfeits.*No module named 'a_missing_module'"):
         MPPO("WindowPolicy", env, n_steps=8).learn(8)
     env.close()
+
+
+def test_no_bot_sees_the_queues_that_the_other_gave_in_the_same_turn(tmp_path):
+    deed = """units = obs['units']
+        assert obs['real_env_steps'] > 1 or not any(u['action_queue'] for own in units.values() for u in own.values())
+        builds = dict.fromkeys(obs['factories'][message['player']], 0) if obs['real_env_steps'] == 0 else {}
+        print(json.dumps(builds | dict.fromkeys(units[message['player']], [[0, 0, 0, 0, 1, 1]])), flush=True)"""
+    bot = write_bot(tmp_path, deed, from_turn=0)
+    game = LuxGame(1)
+    game.reset(0, (bot, bot))
+    for _ in range(2):
+        game.step(game.bot_actions("idle", np.arange(2)))
+    game.close()
+    robots = game.matches[0].robots[: game.matches[0].n_robots]
+    assert set(robots["side"][robots["queue_length"] > 0]) == {0, 1}

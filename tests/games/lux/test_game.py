@@ -150,3 +150,17 @@ def test_every_factory_finds_a_site_on_the_most_crowded_maps(size, most):
     for _ in range(30):
         game.reset(0, (None, None))
         assert game.matches[0].n_factories == 2 * most
+
+
+def test_a_match_in_its_opening_waits_while_the_others_play():
+    game = LuxGame(2, record_replays=True)
+    game.reset(0, (None, None))
+    game.start(1, (None, None))
+    waiting = game.matches[1].tobytes()
+    tick = game.step(game.bot_actions("scripted", np.arange(4)))
+    assert game.matches[0].turn == 1 and tick.rewards[:2].any()
+    assert game.matches[1].tobytes() == waiting and game.replay(1)["actions"] == []
+    assert not tick.rewards[2:].any() and not tick.terminated.any()
+    game.play_opening_turn(1, [{"faction": "FirstMars", "bid": 0}, {}])
+    assert game.step(game.bot_actions("idle", np.arange(4))).terminated.tolist() == [False, True]
+    assert game.winner(1) == 0
