@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         MlpPolicy,
         ResNetPolicy,
         UNetPolicy,
+        UnitPolicy,
         WindowPolicy,
     )
 
@@ -71,6 +72,7 @@ __all__ = [
     "ResNetPolicy",
     "Tick",
     "UNetPolicy",
+    "UnitPolicy",
     "WindowPolicy",
     "make_pettingzoo_env",
     "make_vec_env",

@@ -12,6 +12,7 @@ import torch as th
 from sb3_ext.core import hexes
 from sb3_ext.export.portable import Portable
 from sb3_ext.networks.hexbattle.battle_features import mask_in
+from sb3_ext.networks.units import UnitNetwork
 from sb3_ext.networks.window import WindowNetwork
 from sb3_ext.policies.quantile import QuantileNetwork
 from sb3_ext.registry import load_model
@@ -56,7 +57,7 @@ def _methods(portable: Portable) -> list[str]:
     value_arguments = [*(name for name in names if name != "mask"), *state, "mask: Optional[Tensor] = None"]
     if _is_battle(portable):
         stand_in = "    if mask is None:\n        mask = self.mask_in(obs.unsqueeze(0))[0]\n"
-    elif isinstance(portable.actor, QuantileNetwork) or isinstance(portable.actor.network, WindowNetwork):
+    elif isinstance(portable.actor, QuantileNetwork) or isinstance(portable.actor.network, WindowNetwork | UnitNetwork):
         stand_in, value_arguments = "", names + state  # their values depend on what is legal
     return [
         f"def predict(self, {', '.join(names + state)}):\n{first_state}    results = {call}\n"

@@ -44,6 +44,11 @@ class Network(nn.Module):
     cell_features: int
     board_features: int
 
+    @classmethod
+    def fixed_shapes(cls, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
+        """For each of the observation's entries, "mask" among them, the last axes: those that weights depend on."""
+        return {name: shape[2:] if cls.any_board_size and len(shape) == 3 else shape for name, shape in shapes.items()}
+
     def pack(self, batch: Packed) -> Packed:
         """Drop what `forward` does not read. The result is what buffers keep; packing it again changes nothing."""
         return batch

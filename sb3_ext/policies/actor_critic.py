@@ -28,11 +28,15 @@ class Heads(NamedTuple):
 
 def _add_value_heads(owner: nn.Module, network: Network, layout: ActionLayout) -> None:
     owner.value_net = nn.Linear(network.board_features, 1)
-    owner.unit_value_net = nn.Linear(network.cell_features, 1) if layout.is_grid and network.unit_values else None  # type: ignore[assignment]
+    own_features = network.cell_features - network.passed_on
+    owner.unit_value_net = nn.Linear(own_features, 1) if layout.is_grid and network.unit_values else None  # type: ignore[assignment]
 
 
 def _values(owner: "ActorCritic | Critic", cells: th.Tensor, board: th.Tensor) -> Values:
-    units = None if owner.unit_value_net is None else owner.unit_value_net(cells).squeeze(1)
+    units = None
+    if owner.unit_value_net is not None:
+        own = cells[:, : owner.unit_value_net.in_features] if owner.network.passed_on else cells
+        units = owner.unit_value_net(own).squeeze(1)
     return Values(owner.value_net(board).squeeze(1), units)
 
 

@@ -191,11 +191,12 @@ class NetworkPolicy(BasePolicy):
                 raise InputError(f"The observation has no {name!r}; the policy expects {self.observation_space}.")
             value, shapes[name] = np.asarray(given[name]), space.shape or ()
             batch[name] = maybe_transpose(value, space) if is_image_space(space) else value
+        fixed = self.network_class.fixed_shapes({"mask": mask_shape(self.action_space), **shapes})
         for name, shape in shapes.items():
             is_batch = batch[name].ndim > len(shape)
             batch[name] = batch[name] if is_batch else batch[name][None]
-            fixed = 2 if len(shape) == 3 and self.network_class.any_board_size else 0
-            if batch[name].shape[1 + fixed :] != shape[fixed:]:
+            n_free = len(shape) - len(fixed[name])
+            if batch[name].shape[1 + n_free :] != fixed[name]:
                 raise InputError(
                     f"The observation's {name} has shape {np.shape(given[name])}, not {shape} for each env."
                 )

@@ -20,6 +20,7 @@ from sb3_ext.networks.hexbattle.influence import InfluenceNetwork
 from sb3_ext.networks.mlp import MlpNetwork, Towers
 from sb3_ext.networks.resnet import ResNet
 from sb3_ext.networks.unet import UNet
+from sb3_ext.networks.units import UnitNetwork
 from sb3_ext.networks.window import WindowNetwork
 from sb3_ext.policies.actor_critic import ActorCritic, Critic, Heads
 from sb3_ext.policies.base import NetworkPolicy, with_mask
@@ -136,6 +137,12 @@ class WindowPolicy(MaskedPolicy):
     """Reads only the window around each acting cell: the fast choice on a CPU."""
 
     network_class = WindowNetwork
+
+
+class UnitPolicy(MaskedPolicy):
+    """Reads the set of deciding units and their candidate targets, and points at one target for each."""
+
+    network_class = UnitNetwork
 
 
 class UNetPolicy(MaskedPolicy):

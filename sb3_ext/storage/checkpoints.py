@@ -11,7 +11,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.save_util import save_to_zip_file
 
-from sb3_ext.core.spaces import action_layout, entries_of
+from sb3_ext.core.spaces import action_layout, entries_of, mask_shape
 from sb3_ext.storage import entries, format_1
 from sb3_ext.storage.archive import FORMAT_VERSION, MANIFEST, Archive, Source, open_checkpoint
 from sb3_ext.storage.trust import is_trusted, require_trust
@@ -120,12 +120,14 @@ def _outline(observations: spaces.Space, actions: spaces.Space) -> str:
 
 def check_fits(saved: Any, observation_space: spaces.Space, action_space: spaces.Space, what: str) -> None:
     """Refuse spaces that a policy cannot act in. `saved` maps "policy_class" and its two spaces."""
-    any_size = saved["policy_class"].network_class.any_board_size
+    network_class = saved["policy_class"].network_class
 
     def signature(observations: spaces.Space, actions: spaces.Space) -> Any:
-        shapes = {name: space.shape or () for name, space in entries_of(observations).items() if name != "mask"}
-        cropped = {name: shape[2:] if any_size and len(shape) == 3 else shape for name, shape in shapes.items()}
-        return cropped, action_layout(actions), None if any_size else actions.shape
+        shapes = {name: space.shape or () for name, space in entries_of(observations).items()}
+        fixed = network_class.fixed_shapes(shapes | {"mask": mask_shape(actions)})
+        layout = action_layout(actions)
+        options = layout if fixed["mask"] else (len(layout.nvec), layout.is_grid)  # a pointer takes any number
+        return fixed, options, None if network_class.any_board_size else actions.shape
 
     if signature(saved["observation_space"], saved["action_space"]) != signature(observation_space, action_space):
         raise InputError(

@@ -39,6 +39,7 @@ REGISTRY = {
     "QuantilePolicy": "sb3_ext.policies.quantile:QuantilePolicy",
     "ResNetPolicy": "sb3_ext.policies.policies:ResNetPolicy",
     "UNetPolicy": "sb3_ext.policies.policies:UNetPolicy",
+    "UnitPolicy": "sb3_ext.policies.policies:UnitPolicy",
     "WindowPolicy": "sb3_ext.policies.policies:WindowPolicy",
     # The networks that MQRDQN and MuZero name in their policy_kwargs
     "AttentionNetwork": "sb3_ext.networks.hexbattle.attention:AttentionNetwork",
@@ -46,6 +47,7 @@ REGISTRY = {
     "InfluenceNetwork": "sb3_ext.networks.hexbattle.influence:InfluenceNetwork",
     "MlpNetwork": "sb3_ext.networks.mlp:MlpNetwork",
     "ResidualTower": "sb3_ext.networks.latent:ResidualTower",
+    "UnitNetwork": "sb3_ext.networks.units:UnitNetwork",
     # Buffers and statistics
     "CompactReplayBuffer": "sb3_ext.experience.replay_buffer:CompactReplayBuffer",
     "CompactRolloutBuffer": "sb3_ext.experience.rollout_buffer:CompactRolloutBuffer",
