@@ -10,6 +10,9 @@ from torch import nn
 
 from sb3_ext.algorithms.learner import Losses
 from sb3_ext.algorithms.surrogate import surrogate_and_slopes
+from sb3_ext.algorithms.teacher import kl_from
+from sb3_ext.core.distributions import MaskedDistribution
+from sb3_ext.core.packing import Packed
 from sb3_ext.experience.rollout_buffer import Samples
 from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.policies.actor_critic import ActorCritic
@@ -17,8 +20,6 @@ from sb3_ext.policies.distribution_kernels import as_array, components_of, evalu
 
 if TYPE_CHECKING:
     from sb3_ext.algorithms.ppo_learner import PPOSettings
-
-_FIGURES = ("loss", "policy_gradient_loss", "entropy_loss", "approx_kl", "clip_fraction", "value_loss")
 
 
 class _Activation(NamedTuple):
@@ -78,11 +79,12 @@ def _is_watched(module: nn.Module) -> bool:
 class ClosedFormPPO:
     """Stands in for `PPOLearner.ppo_losses` and the backward pass, during one phase."""
 
-    def __init__(self, actor_critic: Any, settings: "PPOSettings") -> None:
+    def __init__(self, actor_critic: Any, settings: "PPOSettings", teacher: ActorCritic | None) -> None:
         self._network = actor_critic.network
         self._layout = actor_critic.layout
         self._actor, self._critic = map(_Tower, _towers_of(actor_critic))
         self._settings = settings
+        self._teacher = teacher
 
     @staticmethod
     def fits(learner: Any) -> bool:
@@ -107,13 +109,13 @@ class ClosedFormPPO:
         if "lag" in batch.per_cell or batch.rows.shape[0] != batch.n_rows:
             return None
         features = self._network.flattened(batch)
-        policy_loss, entropy, kl, clip_fraction = self._train_actor(features, samples)
-        value_loss = self._train_critic(features, samples)
-        loss = policy_loss - self._settings.ent_coef * entropy + self._settings.vf_coef * value_loss
-        figures = np.array([loss, policy_loss, -entropy, kl, clip_fraction, value_loss], np.float32)
-        return dict(zip(_FIGURES, th.from_numpy(figures).unbind(), strict=True))
+        figures = self._train_actor(features, samples)
+        figures["value_loss"] = self._train_critic(features, samples)
+        figures["loss"] += self._settings.vf_coef * figures["value_loss"]
+        values = np.array(list(figures.values()), np.float32)
+        return dict(zip(figures, th.from_numpy(values).unbind(), strict=True))
 
-    def _train_actor(self, features: th.Tensor, samples: Samples) -> tuple[float, float, float, float]:
+    def _train_actor(self, features: th.Tensor, samples: Samples) -> dict[str, float]:
         settings = self._settings
         cells = samples.observations.per_cell
         logits = self._actor.forward(features)
@@ -127,8 +129,29 @@ class ClosedFormPPO:
             advantages /= np.sqrt(advantages.dot(advantages) / (n_rows - 1)) + 1e-8
         log_ratios = log_probs - as_array(cells["log_prob"])
         loss, kl, clip_fraction, by_log_prob = surrogate_and_slopes(log_ratios, advantages, settings.clip_range, n_rows)
-        self._actor.backward(logit_gradient(by_log_prob, -settings.ent_coef / n_rows, *slopes))
-        return loss, entropy / n_rows, kl, clip_fraction
+        by_logit = logit_gradient(by_log_prob, -settings.ent_coef / n_rows, *slopes)
+        figures = {
+            "loss": loss - settings.ent_coef * entropy / n_rows,
+            "policy_gradient_loss": loss,
+            "entropy_loss": -entropy / n_rows,
+            "approx_kl": kl,
+            "clip_fraction": clip_fraction,
+        }
+        if self._teacher is not None:
+            figures["teacher_kl"], kl_slopes = self._kl_and_slopes(self._teacher, samples.observations, logits)
+            figures["loss"] += settings.kl_coef * figures["teacher_kl"]
+            by_logit += settings.kl_coef * kl_slopes
+        self._actor.backward(by_logit)
+        return figures
+
+    @th.enable_grad()
+    def _kl_and_slopes(self, teacher: ActorCritic, batch: Packed, logits: np.ndarray) -> tuple[float, np.ndarray]:
+        """The KL term, and its gradient by the logits [B, M]. Autograd goes no further back than those."""
+        leaf = th.from_numpy(logits).requires_grad_()
+        distribution = MaskedDistribution(self._layout, leaf, batch.per_cell["mask"], batch.rows, batch.n_rows)
+        kl = kl_from(teacher, batch, distribution)
+        (slopes,) = th.autograd.grad(kl, leaf)
+        return kl.item(), slopes.numpy()
 
     def _train_critic(self, features: th.Tensor, samples: Samples) -> float:
         values = self._critic.forward(features)[:, 0]

@@ -83,8 +83,11 @@ class Learner(nn.Module, Generic[SettingsT]):
         self.figures.clear()
         _keep_freed_memory()
         with training_pass():
-            epochs = [self._run(phase) for phase in self.phases(buffer)]
+            epochs = self._run_phases(buffer)
         return Update(dict(self.figures), epochs[0] if epochs else 0)
+
+    def _run_phases(self, buffer: Any) -> list[int]:
+        return [self._run(phase) for phase in self.phases(buffer)]
 
     def _run(self, phase: Phase) -> int:
         """Returns how many epochs it began."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from sb3_contrib import MaskablePPO
@@ -14,6 +15,7 @@ from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.algorithms.data_parallel import MOST_LEARNERS, DataParallelAlgorithm
 from sb3_ext.algorithms.ppo_learner import PPOLearner
 from sb3_ext.algorithms.settings import MOST_EPOCHS, check_buffer_kwargs, count, number, optional, parsed_by, schedule
+from sb3_ext.algorithms.teacher import Teacher, frozen, load_teacher
 from sb3_ext.algorithms.unit_credit import UnitCredit
 from sb3_ext.core.schedules import parse_schedule, value_at
 from sb3_ext.experience.env_part import MakeCollector
@@ -22,6 +24,7 @@ from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
 from sb3_ext.experience.warm_start import WarmStart
 from sb3_ext.experience.workers import Report
 from sb3_ext.policies.policies import MaskedPolicy
+from sb3_ext.storage.checkpoints import model_in
 from sb3_ext.util.errors import InputError, as_mapping, check_flag
 
 _USERS_OF = {"separate_critic": "mppg and mppo_dna", "lstm_hidden_size": "mppo_lstm"}
@@ -46,6 +49,9 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         would clip almost always.
     :param discount_per: whether a seat that waits is discounted for each "tick", or once a "decision"
     :param warm_start: `dict(bot=..., steps=...)`: clone one of the game's bots first
+    :param critic_warmup: for so many steps, after any cloning, only the critic learns
+    :param teacher: `dict(kl_coef=..., checkpoint=...)`: add a KL term to a frozen policy. By default that is the
+        policy itself, as it is when cloning has ended.
     :param unit_credit: `dict(share=..., gamma=..., gae_lambda=...)`: mix each unit's own advantage
         into its cell's. It implies `per_cell_ratio`.
     :param rollout_workers: share the seats among so many Ray workers, which play on during updates
@@ -70,6 +76,8 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         "target_kl": optional(number()),
         "per_cell_ratio": check_flag,
         "warm_start": parsed_by(WarmStart.parse),
+        "critic_warmup": count(0),
+        "teacher": parsed_by(Teacher.parse),
         "unit_credit": parsed_by(UnitCredit.parse),
         "rollout_workers": count(0),
         "max_staleness": count(0),
@@ -82,6 +90,11 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
     policy: MaskedPolicy
     rollout_buffer: CompactRolloutBuffer
     max_staleness: float = 4
+    warmed_steps = 0  # of `critic_warmup`
+    _warms_critic = False  # on the latest rollout
+    _teacher_source: str | None = None  # the checkpoint that the learner's teacher came from, if any
+    #: The weights of a teacher that was frozen before the run was resumed, until the learner has it again.
+    teacher_weights: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -95,6 +108,8 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         rollout_workers: int = 0,
         max_staleness: int = 4,
         learners: int = 1,
+        critic_warmup: int = 0,
+        teacher: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         self.per_cell_ratio = per_cell_ratio
@@ -104,6 +119,8 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         self.rollout_workers = rollout_workers
         self.max_staleness = max_staleness
         self.learners = learners
+        self.critic_warmup = critic_warmup
+        self.teacher = Teacher.parse(teacher)
         # SB3 would refuse the name "MlpPolicy" for a dictionary, so it is given the class.
         super().__init__(self._policy_class(policy), env, *args, **kwargs)
 
@@ -141,10 +158,46 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         return self.warm_start is not None and self.cloned_steps < self.warm_start.steps
 
     @property
+    def is_warming_critic(self) -> bool:
+        """Whether the next update will leave the policy as it is."""
+        return not self.is_cloning and self.warmed_steps < self.critic_warmup
+
+    @property
     def _latest_warm_start(self) -> WarmStart | None:
         """If the latest rollout was a bot's."""
         orders = getattr(self._collector, "orders", None)
         return None if orders is None else orders.warm_start
+
+    # The teacher
+
+    def _appoint_teacher(self) -> None:
+        """Give the learner the one that the setting asks for, once it exists. Another `kl_coef` keeps the same one."""
+        wanted = self.teacher
+        if wanted is None or (wanted.checkpoint is None and self.is_cloning):
+            return
+        if self._learner.teacher is not None and self._teacher_source == wanted.checkpoint:
+            return
+        self._dismiss_learners()  # they start again, each with a copy of it
+        if wanted.checkpoint is None:
+            self._learner.teacher = frozen(self.policy.actor)
+            if self.teacher_weights is not None:
+                self._learner.teacher.load_state_dict(self.teacher_weights)
+        else:
+            assert self.env is not None
+            self._learner.teacher = load_teacher(model_in(Path(wanted.checkpoint)), self.policy, self.env)
+        self._teacher_source = wanted.checkpoint
+        self.teacher_weights = None
+
+    def resume_state(self) -> dict[str, Any]:
+        if self.teacher is None or self.teacher.checkpoint is not None:
+            return super().resume_state()
+        weights = self.teacher_weights
+        if self._learner.teacher is not None:
+            weights = dict(self._learner.teacher.state_dict())
+        return super().resume_state() | {"teacher_weights": weights}
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "teacher_weights", "_teacher_source", "_warms_critic"]
 
     # A rollout
 
@@ -171,6 +224,8 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         """Step the env until its seats have made `n_rollout_steps` decisions each, on average."""
         if self._learners is None:
             self.rollout_buffer = self._collector.buffer = rollout_buffer
+        self._appoint_teacher()
+        self._warms_critic = self.is_warming_critic
         callback.update_locals(locals())
         return self._collect(env, callback, TrainFreq(n_rollout_steps, TrainFrequencyUnit.STEP), use_masking).is_whole
 
@@ -178,6 +233,8 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         super()._count_steps(n_steps)
         if self._collector.orders.warm_start is not None:
             self.cloned_steps += n_steps
+        elif self._warms_critic:
+            self.warmed_steps += n_steps
 
     def _collector_for_workers(self) -> MakeCollector:
         spaces = (self.observation_space, self.action_space)
@@ -202,7 +259,9 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         if (warm_start := self._latest_warm_start) is not None:
             given["clones"] = True
             given["cloning_batch_size"] = warm_start.batch_size
-        return super()._settings(**given)
+        if self.teacher is not None:
+            given["kl_coef"] = self._scheduled(self.teacher.kl_coef)
+        return super()._settings(warms_critic=self._warms_critic, **given)
 
     def train(self) -> None:
         self._n_updates += self._update(self.rollout_buffer, self._settings()).n_epochs

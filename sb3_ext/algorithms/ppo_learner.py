@@ -1,21 +1,24 @@
-"""PPO's losses (arXiv:1707.06347), and those of cloning a bot before it."""
+"""PPO's losses (arXiv:1707.06347), and those of cloning a bot and of warming the critic up before it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
 import torch as th
 
 from sb3_ext.algorithms.closed_form import ClosedFormPPO
+from sb3_ext.algorithms.critic_warmup import actions_held
 from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
 from sb3_ext.algorithms.maths import value_loss
 from sb3_ext.algorithms.surrogate import surrogate
+from sb3_ext.algorithms.teacher import kl_from
 from sb3_ext.core.distributions import MaskedDistribution
 from sb3_ext.core.packing import Packed
 from sb3_ext.experience.advantages import standardized
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, Samples
-from sb3_ext.policies.actor_critic import Values
+from sb3_ext.policies.actor_critic import ActorCritic, Values
 from sb3_ext.policies.distribution_kernels import log_probs_and_entropy
 from sb3_ext.policies.policies import MaskedPolicy
 
@@ -37,6 +40,10 @@ class PPOSettings(Settings):
     #: The rollout holds a bot's choices.
     clones: bool = False
     cloning_batch_size: int | None = None
+    #: Only the critic learns.
+    warms_critic: bool = False
+    #: The weight of the KL term to the teacher.
+    kl_coef: float = 0.0
 
 
 PPOSettingsT = TypeVar("PPOSettingsT", bound=PPOSettings)
@@ -49,6 +56,11 @@ def _summed(actor: Losses, critic: Losses) -> Losses:
 class PPOLearner(Learner[PPOSettingsT]):
     settings_class: type = PPOSettings
     policy: MaskedPolicy
+    teacher: ActorCritic | None
+
+    def __init__(self, policy: MaskedPolicy) -> None:
+        super().__init__(policy)
+        self.teacher = None
 
     def phases(self, buffer: CompactRolloutBuffer) -> Iterator[Phase]:
         settings = self.settings
@@ -59,10 +71,34 @@ class PPOLearner(Learner[PPOSettingsT]):
             minibatches = partial(buffer.get, settings.batch_size)
             yield Phase(self.ppo_losses, self.policy.optimizer, minibatches, settings.n_epochs, self._closed_form())
 
+    def critic_phase(self, buffer: CompactRolloutBuffer) -> Phase:
+        """One that trains for the values alone."""
+        minibatches = partial(buffer.get, self.settings.batch_size)
+        return Phase(self._warmup_losses, self.policy.optimizer, minibatches, self.settings.n_epochs)
+
+    def _run_phases(self, buffer: CompactRolloutBuffer) -> list[int]:
+        """A warm-up runs none of `phases`, since any of a subclass's might move the policy."""
+        if not self.settings.warms_critic:
+            return super()._run_phases(buffer)
+        if not len(buffer.returns):
+            return []
+        with actions_held(self.policy.actor_critic, buffer.observations_only().select(np.arange(1))):
+            return [self._run(self.critic_phase(buffer))]
+
+    def _warmup_losses(self, samples: Samples) -> Losses:
+        values = self.policy.actor_critic.eval()(samples.observations).values  # or batch norm's statistics would move
+        return self.value_losses(values, samples, clip_range=None)
+
     def _closed_form(self) -> ClosedFormPPO | None:
         """A subclass may have losses of its own."""
         is_plain = type(self) is PPOLearner and self.peers.count == 1 and self.settings.unit_share is None
-        return ClosedFormPPO(self.policy.actor_critic, self.settings) if is_plain and ClosedFormPPO.fits(self) else None
+        if not is_plain or not ClosedFormPPO.fits(self):
+            return None
+        return ClosedFormPPO(self.policy.actor_critic, self.settings, self._teacher_in_force)
+
+    @property
+    def _teacher_in_force(self) -> ActorCritic | None:
+        return self.teacher if self.settings.kl_coef else None
 
     def cloning_losses(self, samples: Samples) -> Losses:
         distribution, values, _ = self.policy.actor_critic(samples.observations)
@@ -85,13 +121,17 @@ class PPOLearner(Learner[PPOSettingsT]):
         log_probs, entropy = log_probs_and_entropy(distribution, samples.actions)
         log_ratios, advantages = self._ratios_and_advantages(distribution, log_probs, samples)
         clipped = surrogate(log_ratios, advantages, settings.clip_range, distribution.n_rows)
-        return {
+        losses = {
             "loss": clipped.loss.sub(entropy, alpha=settings.ent_coef) if settings.ent_coef else clipped.loss,
             "policy_gradient_loss": clipped.loss,
             "entropy_loss": -entropy.detach(),
             "approx_kl": clipped.approx_kl,
             "clip_fraction": clipped.clip_fraction,
         }
+        if (teacher := self._teacher_in_force) is not None:
+            losses["teacher_kl"] = kl_from(teacher, samples.observations, distribution)
+            losses["loss"] = losses["loss"] + settings.kl_coef * losses["teacher_kl"]
+        return losses
 
     def _ratios_and_advantages(
         self, distribution: MaskedDistribution, log_probs: th.Tensor, samples: Samples

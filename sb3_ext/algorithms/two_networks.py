@@ -51,8 +51,12 @@ class TwoNetworkLearner(PPOLearner[TwoNetworkSettingsT]):
         if settings.normalize_advantage:
             buffer.standardize_advantages()
         yield from super().phases(buffer)
+        yield self.critic_phase(buffer)
+
+    def critic_phase(self, buffer: CompactRolloutBuffer) -> Phase:
+        settings = self.settings
         minibatches = partial(buffer.get, settings.value_batch_size or settings.batch_size)
-        yield Phase(self.critic_losses, self.value_optimizer, minibatches, settings.n_value_epochs)
+        return Phase(self.critic_losses, self.value_optimizer, minibatches, settings.n_value_epochs)
 
     def _normalized(self, advantages: th.Tensor) -> th.Tensor:
         return advantages  # `phases` has done it, over the whole rollout
@@ -64,7 +68,8 @@ class TwoNetworkLearner(PPOLearner[TwoNetworkSettingsT]):
         return self.policy_losses(self.policy.actor_critic(samples.observations).distribution, samples)
 
     def critic_losses(self, samples: Samples) -> Losses:
-        clip_range = None if self.settings.clones else self.settings.clip_range_vf
+        is_before_ppo = self.settings.clones or self.settings.warms_critic
+        clip_range = None if is_before_ppo else self.settings.clip_range_vf
         return self.value_losses(self.critic(samples.observations), samples, clip_range)
 
     def _shuffled(self, batch: Packed, batch_size: int | None) -> Iterator[Packed]:

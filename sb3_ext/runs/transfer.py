@@ -73,6 +73,8 @@ def load_trained_agent(plan: Plan, arguments: dict[str, Any], env: VecEnv) -> Ma
     settings = {name: value for name, value in arguments.items() if name not in BUILT_IN}
     if "warm_start" in algorithm.setting_names():
         settings["warm_start"] = None
+    if "critic_warmup" in algorithm.setting_names():
+        settings["warmed_steps"] = 0
     if "rollout_workers" in algorithm.setting_names():  # Ray is not started unasked
         settings.setdefault("rollout_workers", 0)
     model = algorithm.load(plan.trained_agent, env, **settings)

@@ -24,6 +24,7 @@ REGISTRY = {
     "PiecewiseLinear": "sb3_ext.core.schedules:PiecewiseLinear",
     "Preprocessing": "sb3_ext.core.preprocessing:Preprocessing",
     "Search": "sb3_ext.search.search:Search",
+    "Teacher": "sb3_ext.algorithms.teacher:Teacher",
     "UnitCredit": "sb3_ext.algorithms.unit_credit:UnitCredit",
     "WarmStart": "sb3_ext.experience.warm_start:WarmStart",
     "WrapperRecord": "sb3_ext.core.sight:WrapperRecord",
