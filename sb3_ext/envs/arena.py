@@ -11,13 +11,14 @@ import numpy as np
 
 from sb3_ext.core.arena_link import ArenaLink, Moves, UnitRewards
 from sb3_ext.core.deferred import Deferred, DeferredDict
+from sb3_ext.core.leaning import UNIFORM
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.unit_lists import ActingUnits, Choices, View
 from sb3_ext.envs.action_sheet import ActionSheet
 from sb3_ext.envs.forfeits import ForfeitWatch
-from sb3_ext.envs.opponents import POOL, SELF, Learner, ListReader, Opponent, parse_opponents, plan_tables
+from sb3_ext.envs.opponents import POOL, SELF, Learner, ListReader, Opponent, parse_opponents, plan_seating
 from sb3_ext.envs.pool import Pool, Snapshot
-from sb3_ext.envs.rewards import RewardWeights
+from sb3_ext.envs.rewards import RewardWeights, SeatRewards
 from sb3_ext.envs.turns import alternates, movers
 from sb3_ext.games.game import Game, Units
 from sb3_ext.util.capacity import check_memory
@@ -75,6 +76,8 @@ class Arena(ArenaLink):
     :param stagger: cut each table's first game short, evenly within this many ticks, so that long
         games do not all pass through the same stage at once
     :param max_forfeits: how many games in a row a bot may forfeit before `step` raises its error; None is any number
+    :param zero_sum: take the other side's weighted reward, or this share of it, from each seat's
+    :param opponent_sampling: with "even" or "hardest", each game draws its opponent, leaning from the shares
     """
 
     #: How many games of its own sequence each table skips after being seeded.
@@ -94,6 +97,8 @@ class Arena(ArenaLink):
         mirror: bool = True,
         stagger: int = 0,
         max_forfeits: int | None = 2,
+        zero_sum: Any = False,
+        opponent_sampling: str = UNIFORM,
         **game_kwargs: Any,
     ) -> None:
         check_keys("env setting", game_kwargs, (keywords_of(game_class, Arena) | {"render_mode"}) - {"n_matches"})
@@ -108,7 +113,8 @@ class Arena(ArenaLink):
         self.side = None if side is None else as_count("side", side, 0, game.seat_table.n_sides - 1)
         row_bytes = sum(np.zeros(each.shape or (), each.dtype).nbytes for each in game.observation_space.values())
         check_memory("One tick's observations", self.n_rows * row_bytes, "n_envs")
-        self.tables = plan_tables(self.shares, self.n_rows, game.seat_table, check_flag("mirror", mirror))
+        mirror = check_flag("mirror", mirror)
+        self.tables, self.leaning = plan_seating(self.shares, opponent_sampling, self.n_rows, game.seat_table, mirror)
         if len(self.tables) > 1:
             game.close()
             try:
@@ -123,7 +129,8 @@ class Arena(ArenaLink):
         self._last_moves: Moves
         self._last_units: UnitRewards
         weights = game.default_reward_weights if reward_weights is None else reward_weights
-        self.reward_weights = RewardWeights("reward", weights, game.reward_names)
+        self.reward_weights = SeatRewards(weights, game.reward_names, zero_sum)
+        game.rewards_bots = self.reward_weights.reads_other_side
         weights = game.default_unit_reward_weights if unit_reward_weights is None else unit_reward_weights
         self.unit_reward_weights = RewardWeights("unit reward", weights, game.unit_reward_names)
         self._checkpoints = {name: load_opponent(name, game) for name in self.shares if self._is_checkpoint(name)}
@@ -218,7 +225,7 @@ class Arena(ArenaLink):
         table = self.tables[match]
         n_sides = self._seat_table.n_sides
         side = (match + self._games_begun[match]) % n_sides if self.side is None else self.side
-        opponent = table.opponent or str(self._rng.choice(list(self.shares), p=list(self.shares.values())))
+        opponent = table.opponent or self.leaning.draw(self._rng)
         self._sittings[match] = _Sitting(side, opponent, self.pool.draw(self._rng) if opponent == POOL else None)
         self._games_begun[match] += 1
         self._ticks_left[match] = np.inf
@@ -310,12 +317,14 @@ class Arena(ArenaLink):
         has_ended = np.logical_or(tick.terminated, tick.truncated)
         forfeits = {match: self.game.forfeit_in(match) for match in np.flatnonzero(has_ended).tolist()}
         components = tick.rewards[self._seats]
+        rewards = self.reward_weights.of_seats(tick.rewards, self._seat_table)[self._seats]
         for match, forfeit in forfeits.items():
             self._forfeits.note(self._sittings[match].opponent, forfeit)
             if forfeit is not None:
                 components[self._rows(match)] = 0  # the game may have paid for a win
+                rewards[self._rows(match)] = 0
         self._returns += components
-        step = Step(self.reward_weights(components), np.zeros(self.n_rows, bool), [{} for _ in self._seats])
+        step = Step(rewards, np.zeros(self.n_rows, bool), [{} for _ in self._seats])
         if self.game.reports_units and tick.units is not None:
             self._last_units = self._units_of_rows(tick.units)
         self._ticks_left -= 1
@@ -357,6 +366,8 @@ class Arena(ArenaLink):
         winner = self.game.winner(match) if forfeit is None else None
         if forfeit is None and sitting.snapshot is not None:
             sitting.snapshot.record(_outcome(sitting.side, winner))
+        if forfeit is None and self.tables[match].opponent is None:
+            self.leaning.record(sitting.opponent, _outcome(sitting.side, winner))
         rows = self._rows(match)
         for row in range(rows.start, rows.stop):
             side = int(self._seat_table.side_of[self._seats[row]])

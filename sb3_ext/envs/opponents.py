@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from sb3_ext.core.leaning import UNIFORM, Leaning, check_rule
 from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.games.seats import SeatTable
 from sb3_ext.util.errors import InputError, as_number
@@ -54,7 +55,7 @@ def parse_opponents(opponents: Any) -> dict[str, float]:
     return {name: share / sum(shares.values()) for name, share in shares.items()}
 
 
-def plan_tables(shares: Mapping[str, float], n_rows: int, seats: SeatTable, mirror: bool) -> list[Table]:
+def plan_tables(shares: Mapping[Any, float], n_rows: int, seats: SeatTable, mirror: bool) -> list[Table]:
     """Seat the learner's rows. With `mirror`, all sides of a self-play match are rows."""
     wanted = np.array(list(shares.values())) * n_rows
     counts = np.floor(wanted + 1e-9).astype(int)
@@ -67,3 +68,16 @@ def plan_tables(shares: Mapping[str, float], n_rows: int, seats: SeatTable, mirr
         size = seats.seats_per_match if name == SELF and mirror else min(seats.team_sizes)
         tables += [Table(name, min(size, count - start)) for start in range(0, count, size)]
     return tables
+
+
+def plan_seating(
+    shares: Mapping[str, float], rule: str, n_rows: int, seats: SeatTable, mirror: bool
+) -> tuple[list[Table], Leaning]:
+    """The tables, and what draws an opponent for each game of those that have none of their own."""
+    if check_rule("opponent_sampling", rule) == UNIFORM:
+        return plan_tables(shares, n_rows, seats, mirror), Leaning(shares, rule)
+    # The learner is always its own match, so "self" keeps its tables, at which both sides can learn.
+    others = {name: share for name, share in shares.items() if name != SELF}
+    tables = plan_tables({SELF: shares.get(SELF, 0), None: sum(others.values())}, n_rows, seats, mirror)
+    self_is_seated = any(table.opponent == SELF for table in tables)
+    return tables, Leaning(others if self_is_seated else shares, rule)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.core.schedules import parse_schedule, value_at
+from sb3_ext.games.seats import SeatTable
 from sb3_ext.util.errors import check_keys
 
 _MAX_WEIGHT = 1e15  # rewards are float32, and losses square them
@@ -28,3 +29,35 @@ class RewardWeights:
     def __call__(self, components: np.ndarray) -> np.ndarray:
         """[B] from [B, len(names)]."""
         return np.einsum("br,r->b", components.astype(np.float32, copy=False), self.values)  # `@` would start threads
+
+
+class SeatRewards(RewardWeights):
+    """A seat's weighted reward, less a share of the other side's.
+
+    :param zero_sum: that share: a flag, a number or a schedule
+    """
+
+    def __init__(self, weights: Mapping[str, Any], names: Sequence[str], zero_sum: Any) -> None:
+        share = float(zero_sum) if isinstance(zero_sum, bool) else zero_sum
+        self._zero_sum = parse_schedule("zero_sum", share, 0, 1)
+        super().__init__("reward", weights, names)
+
+    @property
+    def reads_other_side(self) -> bool:
+        """At any point of the run."""
+        return self._zero_sum != 0
+
+    def move_to(self, progress_remaining: float) -> None:
+        super().move_to(progress_remaining)
+        self.zero_sum = float(value_at(self._zero_sum, progress_remaining))
+
+    def of_seats(self, components: np.ndarray, seats: SeatTable) -> np.ndarray:
+        """[S] from [S, len(names)]. Where the other side has several seats, their mean counts."""
+        own = self(components)
+        if not self.zero_sum:
+            return own
+        sides = seats.side_of[: seats.seats_per_match]
+        is_rival = sides[:, None] != sides
+        shares = (is_rival / np.maximum(is_rival.sum(axis=1, keepdims=True), 1)).astype(np.float32)
+        rivals = np.einsum("sr,mr->ms", shares, own.reshape(-1, seats.seats_per_match))
+        return own - self.zero_sum * rivals.ravel()

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from sb3_ext.envs.rewards import RewardWeights
+from sb3_ext.envs.rewards import SeatRewards
 from sb3_ext.games.game import Game
 from sb3_ext.util.errors import InputError
 
@@ -21,7 +21,7 @@ def movers(game: Game) -> np.ndarray:
     return np.where(to_move.sum(axis=1) == 1, to_move.argmax(axis=1), -1)
 
 
-def alternates(game: Game, new_game: Callable[[], Game], weights: RewardWeights) -> bool:
+def alternates(game: Game, new_game: Callable[[], Game], weights: SeatRewards) -> bool:
     """Whether its turns alternate, and it is zero-sum under these weights.
 
     :param new_game: builds one match of it. Random play there shows whether the weighted rewards cancel out, and
@@ -33,7 +33,7 @@ def alternates(game: Game, new_game: Callable[[], Game], weights: RewardWeights)
         return _passes_trial(trial, weights)
 
 
-def _passes_trial(game: Game, weights: RewardWeights) -> bool:
+def _passes_trial(game: Game, weights: SeatRewards) -> bool:
     expected = None  # [1] the side that should move next, once a match has begun
     for _ in range(_TRIAL_TICKS):
         if expected is None:
@@ -46,7 +46,7 @@ def _passes_trial(game: Game, weights: RewardWeights) -> bool:
             return False
         action = np.asarray(game.bot_actions("random", sides), game.step_dtype)
         tick = game.step(np.repeat(action, game.n_seats, axis=0))
-        rewards = weights(tick.rewards)
+        rewards = weights.of_seats(tick.rewards, game.seat_table)
         if abs(rewards.sum()) > 1e-5 * abs(rewards).max():
             return False
         has_ended = tick.terminated[0] or tick.truncated[0]

@@ -54,6 +54,8 @@ class Game(ABC):
     unit_reward_names: Sequence[str] = ()
     default_unit_reward_weights: Mapping[str, float] = MappingProxyType({})
     reports_units = False  # set by the env
+    #: Set by the env for `zero_sum`. Without it, a game need not work out the rewards of its bots' seats.
+    rewards_bots = False
     bot_names: Sequence[str] = ("random",)
     #: Whom `evaluate` plays unless told, if not all the bots.
     default_opponents: Sequence[str] = ()
