@@ -12,6 +12,7 @@ import torch as th
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.core.unit_lists import Choices
 from sb3_ext.envs.arena import Arena
 from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
 from sb3_ext.games.program import is_program
@@ -35,7 +36,7 @@ _MAX_TABLES = 32
 _MAX_PARTS = 64  # of one pairing
 _MAX_PROGRAM_TABLES = 2  # each is a process
 _HOPELESS_FORFEITS = 4  # at every table, with no game finished: a bot that hangs would take hours to forfeit them all
-_TRAINING_ONLY = ("opponents", "pool", "side", "mirror", "max_forfeits")
+_TRAINING_ONLY = ("opponents", "opponent_sampling", "pool", "side", "mirror", "max_forfeits")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Contest:
     is_bot: bool = False  # `model` is a bot's name
     is_resolved: bool = False  # it takes no more settings from its checkpoint
     simulations: int | None = None  # for MuZero, in place of its own number
+    first_seed: int = TEST_SEEDS  # of the range that `seed` counts in
 
     def against(self, opponent: str) -> "Contest":
         return replace(self, opponent=opponent)
@@ -102,7 +104,7 @@ class Venue:
         probe = make_vec_env(self.env_id, **settings)
         self.team_size = min(probe.game.seat_table.team_sizes)
         probe.close()
-        self.env: VecEnv = make_vec_env(self.env_id, n_tables * self.team_size, TEST_SEEDS + seed, **settings)
+        self.env: VecEnv = make_vec_env(self.env_id, n_tables * self.team_size, contest.first_seed + seed, **settings)
         self.arena: Arena = self.env.arena
         self.arena.first_game = first_game
         self.game = self.arena.game
@@ -117,12 +119,21 @@ class Venue:
         agents_seed = int(np.random.SeedSequence([seed, first_game]).generate_state(1)[0]) if first_game else seed
         set_random_seed(agents_seed)
 
+    def _act(self, observation: Any, memories: list[Any]) -> tuple[Any, list[Any]]:
+        """On the sparse path if the agent can take it, which gives the same games."""
+        view = getattr(self.agent, "view", None)
+        if view is None or not self.arena.can_list(view):
+            return self.agent(observation, memories)
+        units = self.arena.acting_units(view)
+        options, memories = self.agent.choose(units, memories)
+        return Choices(units.rows, units.cells, options), memories
+
     def ticks(self) -> Iterator[list[dict[str, Any]]]:
         """Play without end, giving each tick's infos, one for each table."""
         observation: Any = self.env.reset()
         memories: list[Any] = [None] * self.env.num_envs
         while True:
-            actions, memories = self.agent(observation, memories)
+            actions, memories = self._act(observation, memories)
             observation, _, dones, infos = self.env.step(actions)
             memories = [None if done else memory for done, memory in zip(dones, memories, strict=True)]
             yield infos[:: self.team_size]
@@ -199,6 +210,11 @@ def _play_part(part: _Part) -> _Played:
             if not any(left) or _is_hopeless(played, len(left)):
                 break
     return played
+
+
+def play_round(contest: Contest, n_tables: int, index: int) -> list[int]:
+    """The outcomes of one game at each table. Rounds of another index have other games."""
+    return [game["outcome"] for game in _play_part(_Part(contest, index, [1] * n_tables)).games]
 
 
 def _is_hopeless(played: _Played, n_tables: int) -> bool:

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from sb3_ext import InputError
+from sb3_ext.envs.arena import Arena
 from sb3_ext.evaluation.jobs import Jobs
 from sb3_ext.evaluation.matches import Contest, Venue, evaluate
 
@@ -51,3 +52,12 @@ def test_an_error_in_one_job_ends_the_others():
 @pytest.mark.parametrize("count", [0, 10**6])
 def test_an_absurd_number_of_jobs_is_refused(run, nim_model, count):
     assert "--jobs must be between 1 and 1024" in run("evaluate", nim_model, "--jobs", count)
+
+
+@pytest.mark.slow
+def test_an_agent_plays_the_same_games_on_the_sparse_path(shipped_agent, monkeypatch):
+    contest = Contest(shipped_agent, "scripted", env_kwargs={"max_episode_length": 40})
+    listed = evaluate(contest, 2)
+    monkeypatch.setattr(Arena, "can_list", lambda *_: False)
+    assert evaluate(contest, 2) == listed
+    assert listed["stats"]["ice"] > 0
