@@ -50,6 +50,8 @@ class Experiment:
                 warn(f"Tuning {name} has no effect, since all runs are measured alike. Set it in the recipe.")
         recipe = copy.deepcopy(self.base.recipe)  # a Python recipe may hold objects with state, such as callbacks
         recipe = tuned(recipe, self.base.env, values)
+        if recipe.pop("champion", False) is not False:
+            warn("champion has no effect in tuning, which scores and keeps each run's latest weights.")
         return replace(self.base, recipe=with_values(recipe, {"evaluation.freq": -1}), seed=seed % 2**32)
 
     def check(self, space: Mapping[str, Dimension]) -> None:

@@ -13,6 +13,7 @@ import sb3_ext
 from sb3_ext.core.search_space import with_values
 from sb3_ext.registry import algorithm_class, default_settings, game_ids, make_game
 from sb3_ext.runs import python_text
+from sb3_ext.runs.champion import ChampionSettings
 from sb3_ext.util.errors import (
     InputError,
     as_count,
@@ -34,7 +35,7 @@ MOST_EPISODES = 1_000_000
 #: The keys that are not the algorithm's arguments: the zoo's, and then ours.
 RUN_KEYS = {"n_envs", "n_timesteps", "normalize", "frame_stack", "callback"}
 RUN_KEYS |= {"env_kwargs", "env_wrapper", "vec_env_wrapper", "monitor_kwargs"}
-RUN_KEYS |= {"evaluation", "num_threads", "save_gifs", "search_space"}
+RUN_KEYS |= {"champion", "evaluation", "num_threads", "save_gifs", "search_space"}
 #: The flags that override a key of `evaluation`, with the zoo's defaults for them.
 EVALUATION_FLAGS = {"eval_freq": ("freq", 25_000), "eval_episodes": ("episodes", 5), "n_eval_envs": ("n_envs", 1)}
 
@@ -139,6 +140,7 @@ def checked(recipe: Mapping[str, Any], setting_names: set[str], title: str) -> d
         recipe["normalize"] = _checked_normalize(recipe["normalize"])
     if "evaluation" in recipe:
         recipe["evaluation"] = _checked_evaluation(recipe["evaluation"] or {})
+    ChampionSettings.parse(recipe.get("champion"))
     check_flag("save_gifs", recipe.get("save_gifs", False))
     return recipe
 

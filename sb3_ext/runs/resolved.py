@@ -10,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from sb3_ext.core.schedules import parse_schedule, value_at
 from sb3_ext.registry import game_ids, playback_settings
 from sb3_ext.runs import python_text
+from sb3_ext.runs.champion import ChampionSettings
 from sb3_ext.runs.recipes import EVALUATION_FLAGS, RUN_KEYS, comes_from, warn_of_quoted_flags
 from sb3_ext.util.errors import InputError, as_mapping, blaming, warn
 
@@ -118,6 +119,7 @@ class Recipe:
     callbacks: list[Call]
     evaluation: Evaluation
     save_gifs: bool
+    champion: ChampionSettings | None
 
     @classmethod
     def resolve(cls, written: Mapping[str, Any], env_id: str) -> "Recipe":
@@ -144,6 +146,7 @@ class Recipe:
             callbacks=_calls("callback", recipe.get("callback", [])),
             evaluation=Evaluation.of(recipe, env_id),
             save_gifs=recipe.get("save_gifs", False),
+            champion=ChampionSettings.parse(recipe.get("champion")),
         )
 
     @property

@@ -20,6 +20,7 @@ from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.registry import VALIDATION_SEEDS, algorithm_class
 from sb3_ext.runs.callbacks import CallFunction, EvaluationCallback, GifCallback, TrackingCallback
+from sb3_ext.runs.champion import ChampionCallback, copy_file
 from sb3_ext.runs.envs import close_envs, make_envs
 from sb3_ext.runs.folder import NORMALIZER_FILE, REPLAY_BUFFER_FILE, RunFolder, read_plan
 from sb3_ext.runs.normalization import carry_on
@@ -66,6 +67,7 @@ class Run:
         self.stop = stop or StopRequest()
         self._is_resumed = folder.resume_file.is_file()
         self._evaluation: EvaluationCallback | None = None
+        self._champion: ChampionCallback | None = None
         self._tracker: Tracker | None = None
         self._resources = ExitStack()
         atexit.register(self.close)  # Python would wait for ever for the processes of envs that are left open
@@ -145,6 +147,11 @@ class Run:
         if self.recipe.evaluation.freq > 0:
             self._evaluation = self._make_evaluation()
             callbacks.append(self._evaluation)
+        if self.recipe.champion is not None:
+            if not self.recipe.is_game:
+                raise InputError(f"champion needs a Game, in which checkpoints can meet; {self.plan.env} is not one.")
+            self._champion = ChampionCallback(self.recipe.champion, self.folder.path, self.plan.seed, self.stop)
+            callbacks.append(self._champion)
         callbacks.append(ResumeCallback(self._save_for_resuming, save_freq, self.stop))
         if self.recipe.save_gifs:
             opponents = parse_opponents(self.recipe.evaluation.env_kwargs.get("opponents", SELF))
@@ -239,9 +246,12 @@ class Run:
                     callback.pbar.close()  # or after a failure the terminal would keep its cursor hidden
 
     def save(self) -> None:
-        """The final model, and what the zoo's playback and `-i` look for beside it."""
+        """The final model, or the champion in its place, and what the zoo's playback and `-i` look for beside it."""
         with self.stop.listening():
-            self.model.save(self.folder.model_file)
+            if self._champion is not None and self._champion.file.is_file():
+                copy_file(self._champion.file, self.folder.model_file)
+            else:
+                self.model.save(self.folder.model_file)
             if self.plan.save_replay_buffer and hasattr(self.model, "save_replay_buffer"):
                 print("Saving replay buffer")
                 self.model.save_replay_buffer(self.folder.path / REPLAY_BUFFER_FILE)

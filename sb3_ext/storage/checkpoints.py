@@ -19,6 +19,7 @@ from sb3_ext.util.errors import InputError, as_count
 from sb3_ext.util.files import atomic_write
 
 RESUME_FILE = "resume.zip"
+CHAMPION_FILE = "champion.zip"
 _ATTRIBUTES = "data"  # SB3's name for the member
 _WRAPPERS = "env_wrappers"
 
@@ -142,9 +143,11 @@ def _steps_of(model: Path) -> int:
 
 
 def model_in(path: Path) -> Path:
-    """The checkpoint at a path. For a run's folder, its final model, unless the run has gone on since."""
+    """The checkpoint at a path. For a run's folder: its champion, or its final model unless it has gone on since."""
     if not path.is_dir():
         return path
+    if (path / CHAMPION_FILE).is_file():
+        return path / CHAMPION_FILE
     final = path / f"{path.resolve().name.rpartition('_')[0]}.zip"
     if not (found := [model for model in (final, path / RESUME_FILE) if model.is_file()]):
         raise InputError(f"{path} is not the folder of a run that has saved a model.")
