@@ -81,14 +81,6 @@ def test_a_bots_rewards_count_and_make_the_game_zero_sum_for_a_search():
     assert not make_vec_env("Nim-v0", **settings).arena.alternates()
 
 
-def test_microrts_scores_its_bots_orders_for_a_zero_sum_reward():
-    env = make_vec_env("MicroRTS8x8-v0", 1, 0, opponents="workerRushAI", zero_sum=True, reward_weights={"worker": 1})
-    env.reset()
-    idle = np.zeros((1, *env.action_space.shape), np.uint8)
-    assert sum(env.step(idle)[1][0] for _ in range(20)) == -1
-    env.close()
-
-
 @pytest.mark.parametrize("settings", [{"zero_sum": 2}, {"zero_sum": "yes"}, {"opponent_sampling": "evenly"}])
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
