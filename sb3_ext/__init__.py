@@ -21,6 +21,7 @@ from sb3_ext.util.errors import InputError
 from sb3_ext.util.files import provide_numba_cache
 
 if TYPE_CHECKING:
+    from sb3_ext.algorithms.mars import MARS
     from sb3_ext.algorithms.mppg import MPPG
     from sb3_ext.algorithms.mppo import MPPO
     from sb3_ext.algorithms.mppo_dna import MPPODNA
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "MARS",
     "MPPG",
     "MPPO",
     "MPPODNA",

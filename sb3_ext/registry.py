@@ -27,6 +27,7 @@ ALGORITHMS = {
     "mppo_lstm": "sb3_ext.algorithms.mppo_lstm:MPPOLSTM",
     "mqrdqn": "sb3_ext.algorithms.mqrdqn:MQRDQN",
     "muzero": "sb3_ext.algorithms.muzero:MuZero",
+    "mars": "sb3_ext.algorithms.mars:MARS",
 }
 # Added to a seed, these give games that no training run has: SB3's seeds lie below 2**32.
 VALIDATION_SEEDS, TEST_SEEDS = 2**32, 2**33

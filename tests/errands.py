@@ -22,6 +22,7 @@ class Errands(Game):
     unit_reward_names = ("pay",)
     default_unit_reward_weights = {"pay": 1}  # noqa: RUF012
     bot_names = ("random", "hasty", "wise")
+    skips_finished = True
 
     def __init__(self, n_matches, n_units=3, n_targets=4, lists=True):
         super().__init__(n_matches)

@@ -15,6 +15,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import get_device
 
 from sb3_ext.policies.base import NetworkPolicy
+from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.storage import checkpoints
 from sb3_ext.storage.archive import Archive, Source, open_checkpoint
 from sb3_ext.storage.trust import require_trust
@@ -22,6 +23,10 @@ from sb3_ext.util.errors import InputError, as_count
 
 # What torch and SB3 raise when a file's weights are damaged, or do not go with its settings.
 _MISMATCHES = (AssertionError, AttributeError, EOFError, LookupError, RuntimeError, TypeError, pickle.UnpicklingError)
+_OF_THE_POLICY = (
+    *("policy_class", "policy_kwargs", "observation_space", "action_space", "verbose", "n_envs"),
+    *("env_id", "env_kwargs", "env_wrappers", "preprocessing", "_mask_source"),
+)
 
 
 def _check_essentials(archive: Archive, attributes: dict[str, Any]) -> None:
@@ -46,6 +51,8 @@ def _set_stats_window(attributes: dict[str, Any], size: Any) -> None:
 
 class SavedAlgorithm(BaseAlgorithm):
     algo_name: ClassVar[str]
+    #: Whether `load` takes the policy, and none of the settings, from another algorithm's checkpoint.
+    takes_over_policies: ClassVar[bool] = False
     env_id: str | None = None
 
     @classmethod
@@ -75,6 +82,14 @@ class SavedAlgorithm(BaseAlgorithm):
             warnings.warn(f"load() got {name!r}, which is no setting of {cls.__name__}.", stacklevel=3)
 
     @classmethod
+    def _policy_of(cls, attributes: dict[str, Any], finding: str) -> dict[str, Any]:
+        """Of another algorithm's attributes, those that its policy needs in order to act."""
+        policy_class = attributes.get("policy_class")
+        if not (isinstance(policy_class, type) and issubclass(policy_class, MaskedPolicy)):
+            raise InputError(f"{finding}. {cls.__name__} takes its own, and those of the PPO family.")
+        return {name: value for name, value in attributes.items() if name in _OF_THE_POLICY}
+
+    @classmethod
     def load(
         cls,
         path: Source,
@@ -95,9 +110,12 @@ class SavedAlgorithm(BaseAlgorithm):
             raise InputError(f"custom_objects must be a dict or None, got {custom_objects!r}.")
         with open_checkpoint(path) as archive:
             algo = archive.manifest()["algo"]
-            if algo != cls.algo_name:
+            is_own = algo == cls.algo_name
+            if not is_own and not cls.takes_over_policies:
                 raise InputError(f"{archive.title} holds a model of {algo}, not of {cls.algo_name}.")
             attributes = checkpoints.read_attributes(archive, None, custom_objects, get_device(device), trusted)
+            if not is_own:
+                attributes = cls._policy_of(attributes, f"{archive.title} holds a model of {algo}")
             weights = checkpoints.weights_only(archive, attributes)
         _check_essentials(archive, attributes)
         for name in attributes:

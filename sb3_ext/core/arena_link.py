@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from sb3_ext.core.fixtures import SeriesLink
 from sb3_ext.core.unit_lists import ActingUnits, View
 
 if TYPE_CHECKING:
@@ -101,6 +102,10 @@ class ArenaLink(ABC):
     def acting_units(self, view: View) -> ActingUnits:
         """Of all rows, as the matches stand."""
         raise NotImplementedError
+
+    def series(self) -> SeriesLink | None:
+        """For whole games apart from the env's own. None where a gymnasium wrapper has split the batch."""
+        return None
 
 
 class HasArena:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from sb3_ext.core.deferred import Deferred, DeferredDict
 from sb3_ext.core.leaning import UNIFORM
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.unit_lists import ActingUnits, Choices, View
-from sb3_ext.envs.action_sheet import ActionSheet
 from sb3_ext.envs.forfeits import ForfeitWatch
-from sb3_ext.envs.opponents import POOL, SELF, Learner, ListReader, Opponent, parse_opponents, plan_seating
+from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, match_info, outcome_of, parse_opponents, plan_seating
 from sb3_ext.envs.pool import Pool, Snapshot
 from sb3_ext.envs.rewards import RewardWeights, SeatRewards
+from sb3_ext.envs.seat_play import SeatPlay
+from sb3_ext.envs.series import Series
 from sb3_ext.envs.turns import alternates, movers
 from sb3_ext.games.game import Game, Units
 from sb3_ext.util.capacity import check_memory
@@ -43,21 +44,9 @@ class Step(NamedTuple):
     infos: list[dict[str, Any]]
 
 
-def _outcome(side: int, winner: int | None) -> int:
-    if winner is None:
-        return 0
-    return 1 if winner == side else -1
-
-
 def _source(guest: str | Snapshot) -> str:
     """Whose actions a message is about."""
     return f" from opponent {POOL if isinstance(guest, Snapshot) else guest!r}"
-
-
-def _lists_match_boards(game_class: type[Game]) -> bool:
-    """False for a subclass that changes `observe`, and inherits lists that know nothing of that."""
-    definers = (vars(cls) for cls in game_class.__mro__ if {"observe", "acting_units"} & vars(cls).keys())
-    return "acting_units" in next(definers)
 
 
 def _entry(observation: Deferred[Observation], name: str, row: int | slice) -> np.ndarray:
@@ -140,11 +129,10 @@ class Arena(ArenaLink):
         self._sittings: dict[int, _Sitting] = {}
         self._ticks_left = np.full(len(self.tables), np.inf)  # until a game is cut short to stagger the tables
         self._seats = np.zeros(self.n_rows, np.int64)  # of each row
-        self._memories: list[Any] = [None] * game.n_seats
         self._is_guest = np.ones(game.n_seats, bool)  # the seats that are no row
         self._returns = np.zeros((self.n_rows, len(game.reward_names)))
-        self._sheet = ActionSheet(game)
-        self._trusts_lists = _lists_match_boards(type(game))
+        self._play = SeatPlay(game)
+        self._sheet = self._play.sheet
         self.seed(None)
 
     def _is_checkpoint(self, name: str) -> bool:
@@ -211,10 +199,13 @@ class Arena(ArenaLink):
         return np.asarray(self.game.bot_actions(bot, self._seats), self._sheet.actions.dtype)
 
     def can_list(self, view: View) -> bool:
-        return self._trusts_lists and self.game.can_list(view)
+        return self._play.can_list(view)
 
     def acting_units(self, view: View) -> ActingUnits:
         return self.game.acting_units(self._seats, view)
+
+    def series(self) -> Series:
+        return Series(self, self._new_game, self._checkpoints, self._forfeits)
 
     # Playing
 
@@ -233,7 +224,7 @@ class Arena(ArenaLink):
         rows = self._rows(match)
         seats = self._seat_table.seats_in(match)
         self._seats[rows] = self._seat_table.seats_from(match, side)[: table.n_rows]
-        self._memories[seats] = [None] * self._seat_table.seats_per_match
+        self._play.forget(seats)
         self._returns[rows] = 0
         self._is_guest[seats] = True
         self._is_guest[self._seats[rows]] = False
@@ -283,23 +274,6 @@ class Arena(ArenaLink):
             return "random"
         return self.learner
 
-    def _play_guest(self, guest: str | Snapshot, seats: np.ndarray) -> None:
-        opponent = self._opponent_for(guest)
-        if isinstance(opponent, str):
-            self._sheet.write(seats, self.game.bot_actions(opponent, seats), _source(guest))
-            return
-        memories = [self._memories[seat] for seat in seats]
-        view = getattr(opponent, "view", None)
-        if isinstance(view, View) and self.can_list(view):
-            units = self.game.acting_units(seats, view)
-            options, memories = cast(ListReader, opponent).choose(units, memories)
-            self._sheet.write_choices(seats, Choices(units.rows, units.cells, options))
-        else:
-            actions, memories = opponent(self.game.observe(seats), memories)
-            self._sheet.write(seats, actions, _source(guest))
-        for seat, memory in zip(seats, memories, strict=True):
-            self._memories[seat] = memory
-
     def step(self, actions: np.ndarray | Choices) -> Step:
         """One tick of every match. Finished ones stay as they ended until `restart`."""
         if not self._sittings:
@@ -310,7 +284,7 @@ class Arena(ArenaLink):
         else:
             self._sheet.write(self._seats, actions)
         for guest, seats in self._guests_to_move().items():
-            self._play_guest(guest, seats)
+            self._play.ask(self._opponent_for(guest), seats, _source(guest))
 
         sides = movers(self.game) if self._reports_moves else None
         tick = self.game.step(self._sheet.actions)
@@ -365,23 +339,15 @@ class Arena(ArenaLink):
         sitting = self._sittings[match]
         winner = self.game.winner(match) if forfeit is None else None
         if forfeit is None and sitting.snapshot is not None:
-            sitting.snapshot.record(_outcome(sitting.side, winner))
+            sitting.snapshot.record(outcome_of(sitting.side, winner))
         if forfeit is None and self.tables[match].opponent is None:
-            self.leaning.record(sitting.opponent, _outcome(sitting.side, winner))
+            self.leaning.record(sitting.opponent, outcome_of(sitting.side, winner))
         rows = self._rows(match)
         for row in range(rows.start, rows.stop):
             side = int(self._seat_table.side_of[self._seats[row]])
-            outcome = _outcome(side, winner)
-            if forfeit is None:
-                infos[row]["is_success"] = outcome > 0
-            infos[row]["match"] = {
-                "opponent": sitting.opponent,
-                "side": side,
-                "outcome": outcome,
-                "forfeit": forfeit,
-                "stats": self.game.stats(match, side),
-                "rewards": dict(zip(self.game.reward_names, self._returns[row].tolist(), strict=True)),
-            }
+            stats = self.game.stats(match, side)
+            rewards = dict(zip(self.game.reward_names, self._returns[row].tolist(), strict=True))
+            infos[row] |= match_info(sitting.opponent, side, outcome_of(side, winner), forfeit, stats, rewards)
 
     def restart(self, step: Step, defers: bool = False) -> None:
         """Put the finished rows' last observations in their infos, and begin new games at their tables."""

@@ -41,6 +41,21 @@ class Table(NamedTuple):
     n_rows: int  # the learner's seats in it; in self-play they run on into the other side
 
 
+def outcome_of(side: int, winner: int | None) -> int:
+    if winner is None:
+        return 0
+    return 1 if winner == side else -1
+
+
+def match_info(
+    opponent: str, side: int, outcome: int, forfeit: str | None, stats: dict[str, float], rewards: dict[str, float]
+) -> dict[str, Any]:
+    """What a seat's `info` says of its finished match."""
+    match = {"opponent": opponent, "side": side, "outcome": outcome, "forfeit": forfeit}
+    success = {"is_success": outcome > 0} if forfeit is None else {}
+    return {**success, "match": {**match, "stats": stats, "rewards": rewards}}
+
+
 def parse_opponents(opponents: Any) -> dict[str, float]:
     """Shares that sum to one, from a name, a list of names, or names with their shares."""
     if isinstance(opponents, str | os.PathLike):

@@ -1,30 +1,19 @@
 """The parts of an evaluation, played in several processes and gathered in their order."""
 
-import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from functools import partial
 from typing import TypeVar
 
 from sb3_ext.util.errors import InputError, as_count, import_users_module
+from sb3_ext.util.process_pool import MAX_JOBS, process_pool
 
-MAX_JOBS = 1024
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
-def _start(lifeline: Connection, packages: Sequence[str]) -> None:
-    def end_when_cut() -> None:
-        lifeline.poll(None)  # nothing is ever sent: it returns once the other end is closed, or its process is gone
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's business
-    threading.Thread(target=end_when_cut, daemon=True).start()
+def _import_all(packages: Sequence[str]) -> None:
     for package in packages:
         import_users_module(package)
 
@@ -45,9 +34,7 @@ class Jobs:
         if n_processes <= 1:
             yield from map(function, parts)
             return
-        context = multiprocessing.get_context("spawn")  # a fork would inherit torch's threads and the JVM's
-        lifeline, own_end = context.Pipe(duplex=False)
-        with lifeline, ProcessPoolExecutor(n_processes, context, _start, (lifeline, self.packages)) as pool, own_end:
+        with process_pool(n_processes, partial(_import_all, self.packages)) as pool:
             try:
                 futures = [pool.submit(function, part) for part in parts]
                 for future in futures:

@@ -1,17 +1,17 @@
 """An agent's results against one opponent."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
-import torch as th
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.core.randomness import one_thread
 from sb3_ext.core.unit_lists import Choices
 from sb3_ext.envs.arena import Arena
 from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
@@ -181,22 +181,11 @@ def _parts_of(contest: Contest, episodes: int) -> list[_Part]:
     return [_Part(contest, int(rounds[0]), np.clip(totals - rounds[0], 0, len(rounds)).tolist()) for rounds in blocks]
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """With more, torch adds in another order, and a game can take another course."""
-    n_threads = th.get_num_threads()
-    th.set_num_threads(1)
-    try:
-        yield
-    finally:
-        th.set_num_threads(n_threads)
-
-
 def _play_part(part: _Part) -> _Played:
     venue = Venue(part.contest, len(part.shares), part.first_game)
     played = _Played([], [], venue.game.map_name or venue.env_id)
     left = list(part.shares)
-    with closing(venue.env), _one_thread():
+    with closing(venue.env), one_thread():
         for infos in venue.ticks():
             for table, info in enumerate(infos):
                 if "match" not in info or not left[table]:

@@ -64,6 +64,9 @@ class Game(ABC):
     #: For results, where all matches are on one map.
     map_name: str | None = None
     team_size: int = 1
+    #: Whether `step` may be called while some matches are finished, and spends nothing on those. What it reports of
+    #: them is ignored. Otherwise MARS keeps them busy with games that do not count.
+    skips_finished = False
     #: Its sides choose at once, though it asks them in separate ticks.
     is_simultaneous = False
     #: Whether exactly one side moves in each tick, and never twice running. None leaves it to be guessed.

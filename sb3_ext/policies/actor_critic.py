@@ -50,6 +50,8 @@ def _initialize(gains: Mapping[nn.Module, float]) -> None:
 
 
 class ActorCritic(Actor):
+    #: It never samples, since it was trained to play its best option.
+    is_greedy = False
     value_net: nn.Linear
     unit_value_net: nn.Linear | None
 
@@ -79,7 +81,7 @@ class ActorCritic(Actor):
 
     def choose(self, batch: Packed, deterministic: bool) -> tuple[th.Tensor, th.Tensor | None]:
         distribution, _, states = self(batch)
-        return distribution.mode() if deterministic else distribution.sample(), states
+        return distribution.mode() if deterministic or self.is_greedy else distribution.sample(), states
 
 
 class Critic(nn.Module):

@@ -35,6 +35,7 @@ class HexBattleGame(Game):
     reward_names = ("vcmi", "value", "damage", "win", "lead")
     default_reward_weights = MappingProxyType({"vcmi": 1})
     bot_names = batch.BOT_NAMES
+    skips_finished = True
     turns_alternate = False  # the stacks move in the order of their speed
     render_fps = 3
     controls = pointer.CONTROLS

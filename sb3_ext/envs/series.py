@@ -1,0 +1,125 @@
+"""Who meets whom when pairs of members are compared, and what their games were worth."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sb3_ext.core.fixtures import Episode, Fixture, Player, Result
+from sb3_ext.core.leaning import Leaning
+from sb3_ext.envs.forfeits import ForfeitWatch
+from sb3_ext.envs.opponents import POOL, SELF, Opponent, match_info, outcome_of
+from sb3_ext.envs.pool import Snapshot
+from sb3_ext.envs.referee import Referee
+from sb3_ext.games.game import Game
+from sb3_ext.games.seats import shared_seat_table
+
+if TYPE_CHECKING:
+    from sb3_ext.envs.arena import Arena
+
+
+def _dealt(chances: Mapping[str, float], count: int, rng: np.random.Generator) -> list[str]:
+    """Names in their order, each as near to its share of `count` as whole numbers allow, and exactly so on average."""
+    names = list(chances)
+    ends = np.cumsum(list(chances.values()))
+    marks = (np.arange(count) + rng.random()) / count * ends[-1]
+    return [names[index] for index in np.searchsorted(ends, marks, side="right")]
+
+
+class Series:
+    """Against "self", a direction's two members play each other. Against others, both get the same seed and side."""
+
+    def __init__(
+        self,
+        arena: "Arena",
+        new_game: Callable[..., Game],
+        checkpoints: Mapping[str, Opponent],
+        forfeits: ForfeitWatch,
+    ) -> None:
+        self._arena = arena
+        self._new_game = new_game
+        self._checkpoints = checkpoints
+        self._forfeits = forfeits
+        self._seats = shared_seat_table(1, arena.game.seat_table.team_sizes)
+        self._snapshots: dict[int, Snapshot] = {}  # of the latest draw, by the id of their agent
+
+    def new_referee(self) -> Referee:
+        return Referee(self._new_game, self._arena.game.rewards_bots)
+
+    def _chances(self) -> dict[str, float]:
+        """Of each opponent. "self" keeps its share, and `opponent_sampling` leans within the rest."""
+        shares = self._arena.shares
+        others = {name: share for name, share in shares.items() if name != SELF and share}
+        if not others:
+            return {SELF: 1.0}
+        leaning = Leaning(others, self._arena.leaning.rule)
+        leaning.scores = {name: self._arena.leaning.scores[name] for name in others}
+        chances = leaning.chances() * sum(others.values())
+        return {SELF: shares.get(SELF, 0.0), **dict(zip(others, chances.tolist(), strict=True))}
+
+    def _guest(self, opponent: str, rng: np.random.Generator) -> Player:
+        if opponent != POOL:
+            return self._checkpoints.get(opponent, opponent)
+        snapshot = self._arena.pool.draw(rng)
+        assert snapshot is not None, "the pool is updated before any draw"
+        self._snapshots[id(snapshot.opponent)] = snapshot
+        return snapshot.opponent
+
+    def _fixtures(self, direction: int, opponent: str, n_episodes: int, rng: np.random.Generator) -> Iterator[Fixture]:
+        plus = 2 * direction
+        minus = plus + 1
+        meetings: list[tuple[Player, Player]] = [(plus, minus)]
+        if opponent != SELF:
+            guest = self._guest(opponent, rng)
+            meetings = [(plus, guest), (minus, guest)]
+        n_sides = self._seats.n_sides
+        seeds = rng.integers(2**63, size=n_episodes).tolist()
+        first_side = int(rng.integers(n_sides))
+        for episode in range(n_episodes):
+            side = (first_side + episode) % n_sides
+            seed = seeds[episode]
+            if opponent == SELF:  # a start is played from every side, so that what it gives one of them cancels
+                seed = seeds[episode // n_sides]
+            elif self._arena.side is not None:
+                side = self._arena.side
+            for member, other in meetings:
+                yield Fixture(seed, opponent, tuple(member if each == side else other for each in range(n_sides)))
+
+    def draw(self, n_directions: int, n_episodes: int, rng: np.random.Generator) -> list[Fixture]:
+        self._snapshots.clear()
+        opponents = _dealt(self._chances(), n_directions, rng)
+        return [
+            fixture
+            for direction, opponent in enumerate(opponents)
+            for fixture in self._fixtures(direction, opponent, n_episodes, rng)
+        ]
+
+    def _record(self, fixture: Fixture, outcome: int) -> None:
+        self._arena.leaning.record(fixture.opponent, outcome)
+        for player in fixture.players:
+            if id(player) in self._snapshots:
+                self._snapshots[id(player)].record(outcome)
+
+    def report(self, fixture: Fixture, result: Result) -> list[Episode]:
+        self._forfeits.note(fixture.opponent, result.forfeit)
+        if not np.isfinite(result.rewards).all():
+            raise FloatingPointError("The env gave a reward that is not finite.")
+        totals = self._arena.reward_weights.of_seats(result.rewards, self._seats)
+        episodes = []
+        for side, player in enumerate(fixture.players):
+            if not isinstance(player, int):
+                continue
+            is_own = self._seats.side_of == side
+            outcome = outcome_of(side, result.winner)
+            rewards = dict(
+                zip(self._arena.game.reward_names, result.rewards[is_own].mean(axis=0).tolist(), strict=True)
+            )
+            info = match_info(fixture.opponent, side, outcome, result.forfeit, result.stats[side], rewards)
+            total = np.nan
+            if result.forfeit is None:
+                total = float(totals[is_own].mean())
+                info["episode"] = {"r": total, "l": result.n_ticks}
+                if fixture.opponent != SELF:
+                    self._record(fixture, outcome)
+            episodes.append(Episode(player, total, info))
+        return episodes
