@@ -16,10 +16,11 @@ from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.spaces import as_flags, as_mask, check_observation_space, entries_of, has_mask, mask_shape
 from sb3_ext.networks.network import Input, Network
 from sb3_ext.policies.actor import Actor
+from sb3_ext.policies.soap import SOAP
 from sb3_ext.util.errors import InputError, check_choice, check_flag, check_keys, keywords_of, warn
 
 _ACTIVATIONS = ("ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Tanh")
-_OPTIMIZERS = ("Adam", "AdamW", "RMSprop", "SGD")
+_OPTIMIZERS = {each.__name__: each for each in (th.optim.Adam, th.optim.AdamW, th.optim.RMSprop, th.optim.SGD, SOAP)}
 
 
 def _describe(space: spaces.Space) -> Input:
@@ -68,9 +69,9 @@ class NetworkPolicy(BasePolicy):
         """In place of the parents' constructors."""
         if isinstance(optimizer_class, str):  # all that a YAML mapping can hold
             check_choice("optimizer_class", optimizer_class, _OPTIMIZERS)
-            optimizer_class = getattr(th.optim, optimizer_class)
+            optimizer_class = _OPTIMIZERS[optimizer_class]
         # Another library's optimiser may take keywords that it does not name.
-        if getattr(optimizer_class, "__module__", "").startswith("torch."):
+        if getattr(optimizer_class, "__module__", "").startswith(("torch.", "sb3_ext.")):
             keywords = keywords_of(optimizer_class) - {"params", "lr"}
             check_keys("optimizer_kwargs setting", optimizer_kwargs or {}, keywords)
             defaults = inspect.signature(optimizer_class).parameters

@@ -23,6 +23,7 @@ REGISTRY = {
     # Settings
     "PiecewiseLinear": "sb3_ext.core.schedules:PiecewiseLinear",
     "Preprocessing": "sb3_ext.core.preprocessing:Preprocessing",
+    "SOAP": "sb3_ext.policies.soap:SOAP",
     "Search": "sb3_ext.search.search:Search",
     "Teacher": "sb3_ext.algorithms.teacher:Teacher",
     "UnitCredit": "sb3_ext.algorithms.unit_credit:UnitCredit",
