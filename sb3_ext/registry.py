@@ -38,6 +38,7 @@ _BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     "LuxS2-v0": (_LUX, {}),
     "LuxS2Small-v0": (_LUX, {"map_size": 32, "min_factories": 1, "max_factories": 1}),
     "LuxS2Large-v0": (_LUX, {"map_size": 64, "min_factories": 4, "max_factories": 10}),
+    "LuxS2Jobs-v0": ("sb3_ext.games.lux.jobs.game:LuxJobsGame", {}),
     "MicroRTS-v0": (_MICRORTS, {"opponents": _PAPER_OPPONENTS}),
     "MicroRTS8x8-v0": (_MICRORTS, {"opponents": _PAPER_OPPONENTS, "map": "basesWorkers8x8A"}),
     "HexBattle-v0": ("sb3_ext.games.hexbattle:HexBattleGame", {"opponents": "stupid"}),

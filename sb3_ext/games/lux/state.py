@@ -127,14 +127,14 @@ DEED = _Deeds()
 N_DEEDS = len(DEED)
 
 
-def _record(fields: list[tuple[Any, ...]]) -> np.dtype:
+def record(fields: list[tuple[Any, ...]]) -> np.dtype:
     return np.dtype((np.record, np.dtype(fields, align=True)))
 
 
-_BOARD = (MAX_MAP_SIZE, MAX_MAP_SIZE)
-_RULES = _record([(name, type(value)) for name, value in DEFAULT_RULES.items()])
-_ROBOT_RULES = _record([(name, type(values[0])) for name, values in DEFAULT_ROBOT_RULES.items()])
-_TEAM = _record(
+BOARD = (MAX_MAP_SIZE, MAX_MAP_SIZE)
+_RULES = record([(name, type(value)) for name, value in DEFAULT_RULES.items()])
+_ROBOT_RULES = record([(name, type(values[0])) for name, values in DEFAULT_ROBOT_RULES.items()])
+_TEAM = record(
     [
         ("bid", "i8"),
         ("water", "i8"),  # water and metal not yet given to a factory
@@ -144,7 +144,7 @@ _TEAM = _record(
         ("forfeited", "?"),
     ]
 )
-_ROBOT = _record(
+_ROBOT = record(
     [
         ("id", "i4"),
         ("side", "i4"),
@@ -163,7 +163,7 @@ _ROBOT = _record(
         ("queue", "i4", (MAX_QUEUE, 6)),
     ]
 )
-_FACTORY = _record(  # its index is its id and its lichen strain
+_FACTORY = record(  # its index is its id and its lichen strain
     [
         ("alive", "?"),
         ("side", "i4"),
@@ -179,7 +179,7 @@ _FACTORY = _record(  # its index is its id and its lichen strain
         ("field", "i1", (MAX_TILES, 2)),  # the tiles that watering reaches
     ]
 )
-MATCH = _record(
+MATCH = record(
     [
         ("rules", _RULES),
         ("robot_rules", _ROBOT_RULES, (2,)),
@@ -190,16 +190,16 @@ MATCH = _record(
         ("n_robots", "i8"),
         ("teams", _TEAM, (2,)),
         ("tallies", "i8", (2, N_DEEDS)),
-        ("rubble", "i2", _BOARD),
-        ("lichen", "i2", _BOARD),
-        ("ice", "u1", _BOARD),  # numba has no boolean arrays inside records
-        ("ore", "u1", _BOARD),
-        ("can_spawn", "u1", _BOARD),
-        ("strain", "i1", _BOARD),
-        ("factory_at", "i1", _BOARD),
-        ("robot_at", "i2", _BOARD),
+        ("rubble", "i2", BOARD),
+        ("lichen", "i2", BOARD),
+        ("ice", "u1", BOARD),  # numba has no boolean arrays inside records
+        ("ore", "u1", BOARD),
+        ("can_spawn", "u1", BOARD),
+        ("strain", "i1", BOARD),
+        ("factory_at", "i1", BOARD),
+        ("robot_at", "i2", BOARD),
         ("stamp", "i8"),  # a tile is marked when its entry in `marks` equals this
-        ("marks", "i8", _BOARD),
+        ("marks", "i8", BOARD),
         ("factories", _FACTORY, (MAX_FACTORIES,)),
         ("robots", _ROBOT, (MAX_ROBOTS,)),  # in order of creation; last, so that a copy can stop early
     ]

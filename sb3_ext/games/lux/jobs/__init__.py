@@ -1,0 +1,1 @@
+"""Lux AI Season 2, played by choosing jobs. docs/lux_jobs.md describes it."""
