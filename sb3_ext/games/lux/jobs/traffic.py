@@ -36,7 +36,7 @@ def _is_stranded(match: Match, enemy: Robot) -> bool:
 
 @inner
 def _prospects(match: Match, robot: Robot, direction: int, power: int) -> tuple[float, float]:
-    """The chances of being crushed and of crushing, after this step with so much power. A lighter victim counts less."""
+    """The chances of being crushed and of crushing, after this step. A lighter victim counts for less."""
     x, y = robot.x + DX[direction], robot.y + DY[direction]
     if factory_side(match, x, y) == robot.side:
         return 0.0, 0.0
