@@ -11,17 +11,6 @@ CartPole-v1:
   learning_rate: 0.1
   delta_std: 0.1
 
-Acrobot-v1:
-  policy: MlpPolicy
-  policy_kwargs: {net_arch: []}
-  n_timesteps: 500_000
-  num_threads: 1
-  normalize: {norm_reward: false}
-  n_envs: 16
-  n_delta: 16
-  learning_rate: lin_0.1
-  delta_std: 0.1
-
 default:
   policy: MlpPolicy
   policy_kwargs: {net_arch: []}

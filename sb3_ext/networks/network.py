@@ -79,6 +79,10 @@ class Network(nn.Module):
         """The same, where the scores are a policy's logits."""
         return self.make_head(n_options)
 
+    def best_options(self, batch: Packed) -> th.Tensor | None:
+        """What its policy head would choose greedily [N, K], if the network has a quicker way to tell."""
+        return None
+
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         """Features [N, cell_features] for the actor and [B, board_features] for the critic."""
         raise NotImplementedError

@@ -6,12 +6,14 @@ Axes: B decisions, N deciding units in all of them, K targets a unit and F featu
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch as th
 from torch import nn
 
 from sb3_ext.core.packing import Packed, Tensors
 from sb3_ext.core.unit_lists import TARGETS
 from sb3_ext.networks.network import Input, Network, as_float, byte_scale, mlp
+from sb3_ext.networks.unit_kernels import choose_best_targets
 from sb3_ext.util.errors import InputError, as_counts, check_keys
 
 _UNIT_ENTRIES = ("obs", "targets", "kinds", "priors")
@@ -124,6 +126,7 @@ class UnitNetwork(Network):
     """
 
     any_board_size = True
+    needs_raw_values = True  # a kind is a number, and a prior is in the units of a logit
     unit_scale: th.Tensor
     target_scale: th.Tensor
 
@@ -206,6 +209,28 @@ class UnitNetwork(Network):
         places = batch.rows * (height * width) + batch.per_cell["cell"]
         units = {name: per_row.pop(name).flatten(0, 2).index_select(0, places) for name in self.entries}
         return Packed(batch.n_rows, per_row, {**batch.per_cell, **units}, batch.rows)
+
+    def best_options(self, batch: Packed) -> th.Tensor | None:
+        if self.kind_weights is None:
+            return None
+        weights = self.kind_weights.weight.detach()[None]
+        return self.best_options_under(batch, weights, np.zeros(len(batch.rows), np.int64))
+
+    def best_options_under(self, batch: Packed, weights: th.Tensor, owners: np.ndarray) -> th.Tensor | None:
+        """As `best_options`, with the `kind_weights` [P, n_kinds, F] of each unit's owner [N]."""
+        is_linear = type(self) is UnitNetwork and self.read_unit is None
+        if not (is_linear and weights.is_cpu and batch.per_cell.keys() >= set(_UNIT_ENTRIES)):
+            return None
+        legal, priors, targets, kinds = (
+            batch.per_cell[name].numpy() for name in ("mask", "priors", "targets", "kinds")
+        )
+        if (priors.dtype, targets.dtype, kinds.dtype) != (np.float32, np.float32, np.uint8):
+            return None
+        if not legal.shape == priors.shape == kinds.shape or targets.shape != (*legal.shape, weights.shape[2]):
+            raise InputError(f"The units' mask {legal.shape}, priors, kinds and targets {targets.shape} do not fit.")
+        choices = np.zeros((len(owners), 1), np.int64)
+        is_whole = choose_best_targets(choices, legal, priors, targets, kinds, weights.numpy(), owners)
+        return th.from_numpy(choices) if is_whole else None
 
     def _unit_entries(self, batch: Packed) -> Tensors:
         """Each [N, ...]."""

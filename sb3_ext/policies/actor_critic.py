@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 import torch as th
 from torch import nn
 
@@ -78,6 +79,12 @@ class ActorCritic(Actor):
         logits = self.action_net(cells)
         distribution = MaskedDistribution(self.layout, logits, batch.per_cell["mask"], batch.rows, batch.n_rows)
         return Heads(distribution, _values(self, cells, board), states)
+
+    def decide(self, everyone: Packed, deterministic: bool = False, states: np.ndarray | None = None) -> th.Tensor:
+        is_greedy = deterministic or self.is_greedy
+        if is_greedy and self.memory is None and (best := self.network.best_options(everyone)) is not None:
+            return best
+        return super().decide(everyone, deterministic, states)
 
     def choose(self, batch: Packed, deterministic: bool) -> tuple[th.Tensor, th.Tensor | None]:
         distribution, _, states = self(batch)

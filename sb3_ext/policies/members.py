@@ -15,12 +15,14 @@ from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.units import KindWeights, UnitNetwork
 from sb3_ext.networks.window import WindowNetwork
 from sb3_ext.policies.actor import Actor
+from sb3_ext.policies.actor_critic import ActorCritic
 from sb3_ext.policies.agent import Agent
 
 _MEMBER = "@member"
+_KIND_WEIGHTS = "network.kind_weights.weight"
 # These call every linear layer as a module, on inputs whose first axis is the batch's rows or its cells.
 _ROW_WISE_NETWORKS = (MlpNetwork, UnitNetwork, WindowNetwork)
-_PRODUCTS_A_CALL = 1_000_000  # as many of the kernel's take as long as one more call of a network
+_PRODUCTS_A_CALL = 4_000_000  # as many of the kernel's take as long as one more call of a network
 
 
 @njit(cache=True, fastmath=True)
@@ -52,6 +54,9 @@ class _MemberActor(Actor):
         self._own_weights: list[dict[str, th.Tensor]] = []  # of each member, once they are needed
         self._n_weights = sum(weights.numel() for weights in self._weights.values())
         self._owners: tuple[th.Tensor, th.Tensor] | None = None  # the members of rows [B] and cells [N], to correct for
+        self._kind_weights = None  # [P, n_kinds, F], where a kernel may choose in the network's place
+        if isinstance(actor, ActorCritic) and actor.is_greedy and actor.memory is None and _KIND_WEIGHTS in offsets:
+            self._kind_weights = self._centre[_KIND_WEIGHTS] + self._offsets[_KIND_WEIGHTS]
         layers = {name: actor.get_submodule(name.rpartition(".")[0]) for name in offsets}
         self.can_correct = all(self._is_row_wise(name, layer) for name, layer in layers.items())
         if self.can_correct:
@@ -114,6 +119,10 @@ class _MemberActor(Actor):
         return chosen
 
     def decide(self, everyone: Packed, deterministic: bool = False, states: np.ndarray | None = None) -> th.Tensor:
+        if self._kind_weights is not None and isinstance(self.network, UnitNetwork):
+            owners = self.members[everyone.rows.numpy()]
+            if (best := self.network.best_options_under(everyone, self._kind_weights, owners)) is not None:
+                return best
         return super().decide(everyone.with_rows({_MEMBER: th.from_numpy(self.members)}), deterministic, states)
 
 

@@ -11,6 +11,7 @@ from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from sb3_ext import (
+    MARS,
     MPPG,
     MPPO,
     MPPODNA,
@@ -128,13 +129,14 @@ def documented_pairs():
     """The docs' table: a row for each policy, a column for each game, and in each cell the algorithms."""
     section = (ROOT / "docs/policies.md").read_text().split("## What goes together")[1].split("\n## ")[0]
     rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in section.splitlines() if line[:1] == "|"]
-    families = {"all": list(ALGORITHMS), "PPO family": ALGORITHMS.keys() - OFF_POLICY, "muzero": ["muzero"], "-": []}
+    families = {"all": list(ALGORITHMS), "muzero": ["muzero"], "-": []}
+    families["PPO family"] = ALGORITHMS.keys() - OFF_POLICY - {"mars"}
     return [
         (policy, env_id, algo)
         for policy, *cells in rows[2:]
         for env_id, cell in zip(rows[0][1:], cells, strict=True)
         for algo in ALGORITHMS
-        if algo in families[cell]
+        if algo in families[cell] and algo != "mars"  # whole games would take too long: see test_mars.py
     ]
 
 
@@ -192,9 +194,9 @@ def test_warm_starts_and_unit_credit_serve_the_whole_ppo_family(algorithm):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_recipe_has_only_its_algorithms_keys(algo):
-    algorithm = next(each for each in QUICK if each.algo_name == algo)
+    algorithm = next(each for each in (*QUICK, MARS) if each.algo_name == algo)
     recipes = yaml.safe_load(default_recipes(algo).read_text())
-    assert {"CartPole-v1", "default"} <= recipes.keys() and ("Acrobot-v1" in recipes or algo == "muzero")
+    assert {"CartPole-v1", "default"} <= recipes.keys() and ("Acrobot-v1" in recipes or algo in ("muzero", "mars"))
     zoo_keys = {"n_envs", "n_timesteps", "num_threads", "normalize", "env_kwargs", "evaluation"}
     for recipe in recipes.values():
         assert recipe.keys() - zoo_keys <= algorithm.setting_names()

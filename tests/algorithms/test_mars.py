@@ -1,9 +1,11 @@
 import copy
+import signal
 from collections import Counter
 
 import numpy as np
 import pytest
 import torch as th
+import yaml
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback, StopTrainingOnMaxEpisodes
 from stable_baselines3.common.env_util import make_vec_env as make_sb3_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -17,6 +19,8 @@ from sb3_ext.envs.referee import Referee
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.policies.members import Members
 from sb3_ext.registry import load_agent, load_model
+from sb3_ext.runs.resuming import read_state
+from sb3_ext.util.signals import TERMINATED
 from tests.errands import Errands, share_of_wise_choices
 from tests.tiny_games import Match, Nim
 
@@ -37,6 +41,13 @@ def on_errands(opponents="self", n_envs=16, env_kwargs=None, **settings):
 
 def changed(before, model):
     return {name for name, values in model.policy.state_dict().items() if not th.equal(values, before[name])}
+
+
+class TerminateOnce(BaseCallback):
+    def _on_step(self):
+        if self.num_timesteps == 300:
+            signal.raise_signal(signal.SIGTERM)
+        return True
 
 
 # The step
@@ -196,6 +207,7 @@ def test_a_wrapper_of_ones_own_is_played_through():
     ("env_id", "policy", "settings", "trained", "in_one_call"),
     [
         ("Errands-v0", "UnitPolicy", {"net_arch": []}, None, True),
+        ("Errands-v0", "UnitPolicy", {"net_arch": [], "lstm_hidden_size": 4}, ["kind_weights"], True),
         ("Errands-v0", "UnitPolicy", {}, ["kind_weights", "read_features"], True),
         ("Errands-v0", "UnitPolicy", {}, None, False),
         ("Errands-v0", "MlpPolicy", {}, ["network.actor", "action_net"], True),
@@ -299,6 +311,38 @@ def test_it_trains_a_part_of_another_algorithms_policy(algorithm, tmp_path):
     assert moved == {"actor_critic.action_net.weight", "actor_critic.action_net.bias"}
     model.save(tmp_path / "mars.zip")
     assert np.array_equal(weights(load_model(str(tmp_path / "mars.zip"))), weights(model))
+
+
+def test_the_zoo_starts_from_ppos_agent_logs_each_game_and_resumes(run, tmp_path):
+    env = make_vec_env("Errands-v0", 4)
+    source = MPPO("UnitPolicy", env, n_steps=4, batch_size=16, n_epochs=1).learn(16)
+    source.save(tmp_path / "ppo.zip")
+    recipe = {"policy": "UnitPolicy", "n_timesteps": 600, "n_envs": 4, "n_delta": 4, "trained": "kind_weights"}
+    recipe |= {"learning_rate": "lin_0.1", "n_averaged": 2, "evaluation": {"freq": 200, "episodes": 2}}
+    recipe["env_kwargs"] = {"opponents": LEAGUE, "pool": {"snapshot_interval": 100}}
+    recipe["callback"] = "tests.algorithms.test_mars.TerminateOnce"
+    (tmp_path / "errands.yml").write_text(yaml.dump({"Errands-v0": recipe}))
+    folder = tmp_path / "logs/mars/Errands-v0_1"
+    assert run("train", "--algo", "mars", "--env", "Errands-v0", "-conf", "errands.yml", "-i", "ppo.zip") == TERMINATED
+    stopped = load_model(str(folder / "resume.zip"))
+    assert stopped.num_timesteps == 300
+    assert changed(source.policy.state_dict(), stopped) == {"actor_critic.network.kind_weights.weight"}
+    assert len((folder / "0.monitor.csv").read_text().splitlines()) - 2 == len(stopped.ep_info_buffer)
+
+    printed = run("resume", folder)
+    assert all(key in printed for key in ("ep_rew_mean", "games", "win_rate", "hasty"))
+    model = load_model(str(folder / "Errands-v0.zip"))
+    assert 600 <= model.num_timesteps < 750 and model.num_games > stopped.num_games
+    assert not np.array_equal(weights(model), weights(stopped))
+    assert read_state(folder)["pools"][0]["n_kept"] >= 4
+
+
+def test_a_reward_that_is_not_finite_ends_training_before_it_spoils_the_weights(monkeypatch):
+    monkeypatch.setattr(Errands, "pays", lambda game: np.full(game.legal.shape, np.nan))
+    model = on_errands()
+    with pytest.raises(FloatingPointError, match="reward that is not finite"):
+        model.learn(1)
+    assert np.isfinite(weights(model)).all()
 
 
 def test_a_model_without_such_a_policy_is_refused(tmp_path):

@@ -65,6 +65,19 @@ def test_with_no_layers_the_logits_are_priors_plus_each_kinds_linear_term():
     assert np.allclose(outputs(policy, observation)[0], np.where(observation["mask"], expected, 0)[:, :, 0], atol=1e-6)
 
 
+def test_the_linear_kernel_chooses_as_the_distribution_does_and_leaves_bad_values_to_it():
+    policy = scrambled(new_policy(Errands(1), net_arch=[]))
+    observation = first_observation()
+    batch = policy.actor.pack(observation)
+    assert th.equal(policy.actor.network.best_options(batch), policy.get_distribution(batch).mode())
+    observation["targets"][0, 0, 0, 0] = np.nan
+    with pytest.warns(UserWarning, match="not finite"):
+        policy.predict(observation, deterministic=True)
+    observation["kinds"][0, 0, 0, 0] = 2
+    with pytest.raises(IndexError):
+        policy.predict(observation, deterministic=True)
+
+
 @ARCHS
 def test_the_order_of_units_and_targets_does_not_matter(net_arch):
     policy = scrambled(new_policy(Errands(1), net_arch=net_arch))

@@ -14,6 +14,7 @@ from sb3_ext import MPPO, InputError
 from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.evaluation.tracking import Tracking
 from sb3_ext.registry import ALGORITHMS
+from sb3_ext.storage.checkpoints import read_settings
 from sb3_ext.storage.trust import distrusting
 from sb3_ext.tuning.member import train_generation
 from sb3_ext.tuning.population import Population, Settings
@@ -36,7 +37,7 @@ def create(folder, **changes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name != "mars"])
 def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on(algo, tmp_path, monkeypatch):
     recipe = dict(SETTINGS["recipe"])
     if algo in ("mqrdqn", "muzero"):
@@ -60,6 +61,16 @@ def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on
         rollout_start = max((earlier for earlier, *_ in seen if earlier < step), default=first["step"])
         assert step > first["step"] and learning_rate == pytest.approx(1e-2 * (1 - rollout_start / 2000))
         assert n_steps == 6 and weights == pytest.approx([1, 0.1])
+
+
+def test_a_mutation_reaches_a_search_that_has_no_optimiser(tmp_path):
+    recipe = {"n_timesteps": 200, "n_envs": 8, "n_delta": 4, "delta_std": 0.1, "evaluation": {"episodes": 8}}
+    mutations = {"delta_std": {"log": [0.01, 1]}}
+    population = create(tmp_path, algo="mars", recipe=recipe, mutations=mutations, interval=100)
+    train_generation(population, 1, 0, 0, {"delta_std": 0.0})
+    assert train_generation(population, 2, 3, 0, {"delta_std": 1.0})["step"] >= 200
+    saved = [read_settings(path, "delta_std")["delta_std"] for path in tmp_path.rglob("resume.zip")]
+    assert max(saved) == pytest.approx(1)
 
 
 def test_a_member_that_diverges_is_recorded_and_can_go_on(tmp_path, monkeypatch):

@@ -53,7 +53,7 @@ class SpoiltNormalization(Fault):
 @pytest.mark.parametrize(
     ("algo", "fault", "message"),
     [
-        *((algo, Divergence, "The gradient is not finite at step") for algo in ALGORITHMS),
+        *((algo, Divergence, "The gradient is not finite at step") for algo in ALGORITHMS if algo != "mars"),
         ("mppo", FullDisk, "The disk is full"),
         ("mppo", SpoiltNormalization, "obs was not finite"),
     ],

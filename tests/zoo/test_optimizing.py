@@ -25,7 +25,10 @@ def flags(tmp_path, monkeypatch):
 
     def write(algo="mppo", **changes):
         epochs = {} if algo in ("mqrdqn", "muzero") else {"n_epochs": 2}
-        (tmp_path / "nim.yml").write_text(yaml.dump({"Nim-v0": RECIPE | epochs | changes}))
+        recipe = RECIPE | epochs
+        if algo == "mars":
+            recipe = {key: value for key, value in RECIPE.items() if key != "n_steps"}
+        (tmp_path / "nim.yml").write_text(yaml.dump({"Nim-v0": recipe | changes}))
         return ["--algo", algo, "--env", "Nim-v0", "-conf", "nim.yml", "--no-optim-plots", *STUDY]
 
     return write
@@ -46,10 +49,11 @@ def test_every_algorithm_is_tuned_with_its_network_and_opponents_and_trial_0_is_
     assert first.params.keys() == algorithm_class(algo).search_space.keys() and first.params != second.params
     assert -1 <= first.value <= 1 and not list(tmp_path.glob(f"logs/{algo}/Nim*"))
 
-    run_training([*command, "--trial-id", "0", "-params", "gamma:0.5"])
-    for folder, gamma in (("kept/trial_0", first.params["gamma"]), (f"logs/{algo}/Nim-v0_1", 0.5)):
+    setting = "delta_std" if algo == "mars" else "gamma"
+    run_training([*command, "--trial-id", "0", "-params", f"{setting}:0.5"])
+    for folder, value in (("kept/trial_0", first.params[setting]), (f"logs/{algo}/Nim-v0_1", 0.5)):
         used = yaml.unsafe_load((tmp_path / folder / "Nim-v0/config.yml").read_text())
-        assert used["learning_rate"] == f"lin_{first.params['learning_rate']}" and used["gamma"] == gamma
+        assert used["learning_rate"] == f"lin_{first.params['learning_rate']}" and used[setting] == value
         assert (used["policy_kwargs"], used["env_kwargs"]) == (RECIPE["policy_kwargs"], RECIPE["env_kwargs"])
 
 

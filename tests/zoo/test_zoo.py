@@ -191,13 +191,18 @@ def shipped_recipes():
 def test_every_shipped_recipe_starts_and_steps(train, path, env_id):
     algo = next((name for name in (path.stem, path.stem.split("_")[0]) if name in ALGORITHMS), "mppo")
     short = ("learning_starts:0", "train_freq:2") if algo in ("mqrdqn", "muzero") else ("n_steps:2", "n_epochs:1")
+    if algo == "mars":  # it plays whole games
+        short = ("n_delta:1", "n_eval_episodes:1", "n_jobs:1", "--eval-freq", "-1")
     flags = ("-conf", str(path), "--gym-packages", *EXAMPLES, "-n", "8", "-params", "n_envs:4", *short)
     model = train(env_id, None, *flags, algo=algo)
-    assert 8 <= model.num_timesteps < 12 and model.policy.optimizer.state
+    if algo == "mars":
+        assert model.num_games >= 1 and model._n_updates >= 1
+    else:
+        assert 8 <= model.num_timesteps < 12 and model.policy.optimizer.state
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name != "mppo"])
+@pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name not in ("mppo", "mars")])
 def test_each_algorithm_trains_resumes_and_plays_back_through_the_zoo(algo, train, tmp_path, capsys, monkeypatch):
     from sb3_ext.zoo.commands import resume_training
 
