@@ -1,4 +1,5 @@
 import copy
+import multiprocessing
 import signal
 from collections import Counter
 
@@ -96,6 +97,7 @@ def test_self_play_learns_a_turn_based_game(tmp_path):
     assert evaluate(Contest(str(tmp_path / "nim.zip"), "random"), 200)["wins"] >= 165
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nvec", [(4,), (3, 5)])
 def test_it_learns_in_a_plain_env_with_no_illegal_action(nvec):
     env, other = (make_sb3_env(lambda: MaskInObservation(Match(nvec, "info")), n, seed=0) for n in (8, 2))
@@ -136,7 +138,7 @@ def test_a_rare_opponent_gets_its_share_over_the_generations():
 
 @pytest.mark.parametrize("in_game", [True, False])
 def test_members_that_do_not_differ_tie_against_a_third_party(in_game):
-    env = make_vec_env("Errands-v0", 4, opponents="random") if in_game else make_sb3_env("CartPole-v1", 4)
+    env = make_vec_env("Errands-v0", 4, opponents="random") if in_game else make_sb3_env(Match, 4)
     model = MARS("MlpPolicy", env, n_delta=6, delta_std=0, seed=0)
     before = weights(model)
     assert model.learn(1, log_interval=None).logger.name_to_value["train/tied_pairs"] == 1
@@ -186,6 +188,7 @@ def test_a_forfeit_teaches_nothing(monkeypatch):
         on_errands("hasty").learn(1)
 
 
+@pytest.mark.slow
 def test_a_wrapper_of_ones_own_is_played_through():
     class Contrary(VecEnvWrapper):
         def reset(self):
@@ -240,9 +243,14 @@ def test_each_row_is_played_as_by_a_network_with_its_members_weights(env_id, pol
 @pytest.mark.slow
 @pytest.mark.parametrize("in_game", [True, False])
 def test_the_number_of_processes_does_not_change_the_result(in_game):
+    others = set(multiprocessing.active_children())
+
     def result(n_jobs):
         if in_game:
-            return weights(on_errands(LEAGUE, n_envs=6, n_jobs=n_jobs, deterministic=False).learn(800)).tolist()
+            model = on_errands(LEAGUE, n_envs=6, n_jobs=n_jobs, deterministic=False)
+            model.learn(10**9, StopTrainingOnMaxEpisodes(12))  # in the third generation, with parts still in play
+            assert model._n_updates == 2 and not set(multiprocessing.active_children()) - others
+            return weights(model).tolist()
         env = VecNormalize(make_sb3_env("CartPole-v1", 3))
         model = MARS("MlpPolicy", env, n_delta=6, n_jobs=n_jobs, seed=0).learn(800)
         assert env.obs_rms.count > model.num_timesteps
@@ -313,6 +321,7 @@ def test_it_trains_a_part_of_another_algorithms_policy(algorithm, tmp_path):
     assert np.array_equal(weights(load_model(str(tmp_path / "mars.zip"))), weights(model))
 
 
+@pytest.mark.slow
 def test_the_zoo_starts_from_ppos_agent_logs_each_game_and_resumes(run, tmp_path):
     env = make_vec_env("Errands-v0", 4)
     source = MPPO("UnitPolicy", env, n_steps=4, batch_size=16, n_epochs=1).learn(16)
