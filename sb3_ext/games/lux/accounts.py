@@ -55,7 +55,7 @@ def play_turns(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """One turn of M matches from grids [2M, size, size, 6]; `uses_grid` and `endless_water` are [M, side].
 
-    A match that is still bidding or placing factories is left as it is.
+    A match that is still bidding or placing factories, or has been played to its end, is left as it is.
     Returns rewards [2M, REWARD_NAMES], which matches [M] are over, and, if asked, each unit's
     (seat, id, cell, ended) [U, 4] and deeds [U, N_DEEDS].
     """
@@ -69,6 +69,9 @@ def play_turns(
     over = np.zeros(len(matches), np.bool_)
     for index, match in enumerate(matches):
         if match.turn < 0 and not (match.teams[0].forfeited or match.teams[1].forfeited):
+            continue
+        if match.turn > 0 and is_over(match) and not (match.teams[0].forfeited or match.teams[1].forfeited):
+            over[index] = True
             continue
         for side in range(2):
             if uses_grid[index, side]:

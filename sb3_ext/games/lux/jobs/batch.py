@@ -18,9 +18,9 @@ def ask_crews(matches: np.ndarray, crews: np.ndarray, is_asked: np.ndarray) -> N
             continue
         match = matches[seat // 2]
         crew.n_questions = 0
-        count_globals(match, crew)
         if is_over(match):
             continue
+        count_globals(match, crew)
         if match.turn >= 0:
             review(match, crew)
         elif match.turn == -2 * match.factories_per_side - 1:
@@ -33,14 +33,14 @@ def ask_crews(matches: np.ndarray, crews: np.ndarray, is_asked: np.ndarray) -> N
 def plan_crews(matches: np.ndarray, crews: np.ndarray, is_planned: np.ndarray, answers: np.ndarray) -> None:
     """From answers [2M, MAX_QUESTIONS], for the crews in `is_planned` [2M]."""
     for seat, crew in enumerate(crews):
-        if is_planned[seat]:
+        if is_planned[seat] and not is_over(matches[seat // 2]):
             plan(matches[seat // 2], crew, answers[seat])
 
 
 @njit(cache=True)
 def give_crews_orders(matches: np.ndarray, crews: np.ndarray, is_planned: np.ndarray) -> None:
     for seat, crew in enumerate(crews):
-        if is_planned[seat]:
+        if is_planned[seat] and not is_over(matches[seat // 2]):
             give_orders(matches[seat // 2], crew)
 
 

@@ -18,7 +18,7 @@ from sb3_ext.games.lux.jobs.terms import (
     RAID,
     WAIT,
 )
-from sb3_ext.games.lux.state import HEAVY, LIGHT, Match, Robot
+from sb3_ext.games.lux.state import HEAVY, LIGHT, POWER, Match, Robot
 
 _NO_RETURN_TURNS = (140, 70)  # with so few left, a light or a heavy raider keeps no power for the way home
 _USUAL_STEP = 35  # a heavy's power, where no way has been mapped
@@ -38,7 +38,7 @@ def power_to_keep(match: Match, crew: Crew, robot: Robot, task: Option, x: int, 
     power = way_home(match, crew, robot, task.home, x, y)
     if task.job in (HUNT, RAID, DENY) or has_rival_near(match, robot, x, y, 2, robot.weight):
         steps = steps_to_wall(match.factories[task.home], x, y)
-        power += match.robot_rules[robot.weight].action_queue_power_cost * (4 + steps)
+        power += power // 5 + match.robot_rules[robot.weight].action_queue_power_cost * (6 + steps)
     return power
 
 
@@ -62,7 +62,7 @@ def least_for_work(match: Match, robot: Robot, job: int, travel: int) -> int:
         return dig + travel // 4
     if job in (HUNT, DENY):
         return 2 * dig + travel // 2
-    return 8 * dig if job == CARRY_POWER else 0
+    return 8 * dig if job in (CARRY_POWER, GUARD) else 0
 
 
 @inner
@@ -77,7 +77,8 @@ def power_wanted(match: Match, robot: Robot, task: Option, round_trip: int) -> i
     if has_rival_near(match, robot, task.x, task.y, 3, HEAVY):  # the one with more power wins a collision
         return most
     n_digs = 8 if task.job in (CLEAR, PAVE, CARRY_WATER) else _DIGS_IN_A_STINT
-    return min(2 * round_trip + n_digs * rules.dig_cost, most)
+    stint = 2 * round_trip + n_digs * rules.dig_cost
+    return min(max(stint, match.factories[task.home].cargo[POWER] // 2), most)
 
 
 @inner

@@ -44,6 +44,7 @@ class LuxJobsGame(BaseLuxGame):
     #: These play turn by turn, as in `LuxS2-v0`.
     grid_bot_names: Sequence[str] = ("idle", "scripted", "planner")
     bot_names = ("random", *TABLES, *grid_bot_names)
+    skips_finished = True
     default_opponents = (*TABLES, "planner")
 
     @wraps(BaseLuxGame.__init__, assigned=())  # so that its settings are known by name
@@ -100,8 +101,9 @@ class LuxJobsGame(BaseLuxGame):
         return best_answers(self.crews, seats, TABLES[name]).reshape(len(seats), MAX_QUESTIONS, 1, 1)
 
     def step(self, actions: np.ndarray) -> Tick:
-        self.check_actions(actions)
         answers = np.ascontiguousarray(actions, np.int64).reshape(-1, MAX_QUESTIONS)
+        if not 0 <= answers.min() <= answers.max() < MAX_OPTIONS:
+            self.check_actions(actions)
         has_begun = self.matches["turn"] >= 0
         self._is_planned = self._has_crew & has_begun.repeat(2)
         cells = self._cells_of_askers() if self.reports_units else {}
@@ -141,7 +143,7 @@ class LuxJobsGame(BaseLuxGame):
     def _lichen_shares(self, is_over: np.ndarray) -> np.ndarray:
         """[S, 1] paid at the end: the lead as a share of all lichen, or 1 for outlasting the enemy's factories."""
         shares = np.zeros((self.n_matches, 2))
-        for match in np.flatnonzero(is_over).tolist():
+        for match in is_over.nonzero()[0].tolist():
             first, second = (score(self.matches[match], side) for side in range(2))
             share = (first - second) / (first + second + 2 * _EVEN_LICHEN)
             shares[match, 0] = share if min(first, second) >= 0 else np.sign(first - second)

@@ -2,7 +2,7 @@
 
 from sb3_ext.games.lux.board import can_enter, move_cost, robot_side, steps_from_wall
 from sb3_ext.games.lux.jobs.compiling import inner
-from sb3_ext.games.lux.jobs.crew import AT_WALL, BESIDE_TILE, ON_FACTORY, ON_TILE, Crew, Worker
+from sb3_ext.games.lux.jobs.crew import AT_WALL, BESIDE_TILE, ON_FACTORY, ON_TILE, PARKED, WORKING, Crew, Worker
 from sb3_ext.games.lux.jobs.queries import claimant_of, has_rival_near, steps_between
 from sb3_ext.games.lux.jobs.terms import HUNT
 from sb3_ext.games.lux.state import DX, DY, HEAVY, MAX_MAP_SIZE, MAX_TILES, NONE, Match, Robot
@@ -14,8 +14,8 @@ _PAST_FRIEND = 400
 _PAST_LIGHTER_FRIEND = 40  # it will step aside
 _PAST_RIVAL = 250
 _SIGHT = 4  # further along the path than this, the enemy will have moved
-_MOST_TILES_SEARCHED = 900
-_PARKING_STEPS = (2, 7)  # from the wall
+_TILES_SEARCHED = (30, 15)  # at most: so many, and so many more for each step to the goal
+_PARKING_STEPS = (2, 11)  # from the wall
 
 
 @inner
@@ -134,6 +134,21 @@ def _step_cost(match: Match, crew: Crew, worker: Worker, x: int, y: int, scale: 
 
 
 @inner
+def _least_cost(match: Match, crew: Crew, worker: Worker, x: int, y: int, least_step: int) -> int:
+    """From the tile to the goal. A way cannot cost less than the difference between the ways from a factory to both."""
+    steps = steps_to_goal(worker, x, y)
+    if worker.goal == PARKED or steps == 0:
+        return least_step * steps
+    ways = crew.bases[worker.task.home if worker.phase == WORKING else worker.depot].ways
+    here = ways[x, y]
+    there = ways[worker.goal_x, worker.goal_y]
+    if max(here, there) == UNREACHABLE:
+        return least_step * steps
+    power = there - here if there > here else here - there - match.rubble[x, y]
+    return max(least_step * steps, power + _TURN * steps)
+
+
+@inner
 def find_path(match: Match, crew: Crew, worker: Worker) -> tuple[int, int]:
     """A* to the worker's goal. Returns where the path ends, which is the nearest tile if the goal is too hard to reach.
 
@@ -149,7 +164,7 @@ def find_path(match: Match, crew: Crew, worker: Worker) -> tuple[int, int]:
     crew.heap_size = 0
     nearest_x, nearest_y = int(robot.x), int(robot.y)
     _push(crew, 0, nearest_x, nearest_y)
-    for _ in range(_MOST_TILES_SEARCHED):
+    for _ in range(_TILES_SEARCHED[0] + _TILES_SEARCHED[1] * steps_to_goal(worker, robot.x, robot.y)):
         if crew.heap_size == 0:
             break
         x, y = _pop(crew)
@@ -169,5 +184,5 @@ def find_path(match: Match, crew: Crew, worker: Worker) -> tuple[int, int]:
                 crew.search_stamps[nx, ny] = crew.search_stamp
                 crew.search_cost[nx, ny] = cost
                 crew.search_step[nx, ny] = direction
-                _push(crew, cost + least_step * steps_to_goal(worker, nx, ny), nx, ny)
+                _push(crew, cost + _least_cost(match, crew, worker, nx, ny, least_step), nx, ny)
     return nearest_x, nearest_y

@@ -95,7 +95,7 @@ def _append_work(match: Match, crew: Crew, worker: Worker, x: int, y: int, power
         _append(match, worker, TRANSFER, towards, ICE if task.job == MINE_ICE else ORE, rules.cargo_space, 1)
         for slot in range(first, worker.plan_length):
             worker.plan[slot, REPEAT] = worker.plan[slot, TIMES]
-    elif worker.goal == ON_FACTORY and worker.phase in (UNLOADING, FUELLING):
+    elif worker.goal == ON_FACTORY and worker.phase in (UNLOADING, FUELLING) and not worker.is_free:
         _append(match, worker, PICKUP, CENTRE, POWER, fuel_to_take(match, crew, worker, power), worker.action[TIMES])
     elif kind != TRANSFER:
         _append(match, worker, kind, CENTRE, worker.action[RESOURCE], worker.action[AMOUNT], worker.action[TIMES])

@@ -21,7 +21,9 @@ from sb3_ext.games.lux.jobs.crew import (
 )
 from sb3_ext.games.lux.jobs.queries import (
     find_robot,
+    has_rival_near,
     is_taken,
+    nearest_base,
     nearest_intruder,
     power_on_offer,
     steps_between,
@@ -69,7 +71,7 @@ from sb3_ext.games.lux.state import (
 
 # Turns after which a robot is asked again, counted from setting out. For a job far away, the walk is added.
 #           wait ice ore clear pave power water move guard hunt raid deny
-_LONGEST = (10, 30, 30, 60, 60, 40, 20, 20, 15, 10, 30, 25)
+_LONGEST = (12, 30, 30, 60, 60, 40, 20, 20, 15, 10, 30, 25)
 _LONGEST_AT_DEPOT = 60
 _MOST_HINDRANCES = 5
 _GUARDED_STEPS = 4
@@ -95,10 +97,10 @@ def _load_of(robot: Robot, job: int) -> int:
 @inner
 def _must_deliver(match: Match, robot: Robot, home: int) -> bool:
     space = match.robot_rules[robot.weight].cargo_space
-    if max(robot.cargo[ICE], robot.cargo[ORE]) >= (space if robot.weight == LIGHT else space // 2):
-        return True
     factory = match.factories[home]
     steps = steps_to_wall(factory, robot.x, robot.y)
+    if max(robot.cargo[ICE], robot.cargo[ORE]) >= (space if robot.weight == LIGHT or steps > 5 else space // 2):
+        return True
     if water_of(match, factory) < steps + 8:
         return robot.cargo[ICE] >= match.rules.ice_water_ratio * (2 if steps <= 1 else steps)
     is_pressing = water_of(match, factory) < _LOW_WATER + steps or turns_left(match) < 25 + steps
@@ -229,13 +231,11 @@ def _has_done_its_work(match: Match, crew: Crew, worker: Worker) -> bool:
         return steps_home <= 2
     if task.job in (MINE_ICE, MINE_ORE) and steps_home > 1 and _must_deliver(match, robot, task.home):
         return True
-    if task.job == GUARD and steps_home <= 2:
-        return False
     is_on_its_way = task.job not in (HUNT, DENY, GUARD) and not is_on_site(robot, task) and worker.hindered == 0
     if is_on_its_way or is_one_way(match, robot, task.job):
         return False
-    dig = match.robot_rules[robot.weight].dig_cost
-    return robot.cargo[POWER] < dig + power_to_keep(match, crew, robot, task, robot.x, robot.y)
+    spare = match.robot_rules[robot.weight].dig_cost * (3 if task.job == GUARD else 1)
+    return robot.cargo[POWER] < spare + power_to_keep(match, crew, robot, task, robot.x, robot.y)
 
 
 @njit(cache=True)
@@ -359,6 +359,17 @@ def _chase(match: Match, worker: Worker, quarry: Robot) -> None:
         _aim(worker, ON_TILE, quarry.x, quarry.y)
 
 
+@inner
+def _needs_shelter(match: Match, crew: Crew, worker: Worker) -> bool:
+    """A heavy with nothing to do would spend its last power on dodging a rival, and then be crushed."""
+    robot = match.robots[worker.index]
+    is_idle = worker.is_free or (worker.task.job in (WAIT, MOVE_HOME) and worker.phase == WORKING)
+    if robot.weight == LIGHT or not is_idle or not has_rival_near(match, robot, robot.x, robot.y, 3, HEAVY):
+        return False
+    spare = 6 * match.robot_rules[HEAVY].dig_cost
+    return robot.cargo[POWER] < spare + way_home(match, crew, robot, worker.task.home, robot.x, robot.y)
+
+
 @njit(cache=True)
 def intend(match: Match, crew: Crew, worker: Worker) -> None:
     """Set where the worker is bound, and what it does there."""
@@ -366,9 +377,13 @@ def intend(match: Match, crew: Crew, worker: Worker) -> None:
     task = worker.task
     home = match.factories[task.home]
     _act(match, worker, MOVE, 0, 0, 1)  # which rests
-    if worker.is_free:
-        is_in_the_way = factory_side(match, robot.x, robot.y) == crew.side
-        _aim(worker, PARKED, home.x, home.y) if is_in_the_way else _aim(worker, ON_TILE, robot.x, robot.y)
+    if _needs_shelter(match, crew, worker):
+        shelter = match.factories[nearest_base(match, crew, robot.x, robot.y)]
+        _aim(worker, ON_FACTORY, shelter.x, shelter.y)
+    elif worker.is_free and factory_side(match, robot.x, robot.y) == crew.side:
+        _aim(worker, PARKED, home.x, home.y)
+    elif worker.is_free:
+        _aim(worker, ON_TILE, robot.x, robot.y)
     elif worker.phase != WORKING:
         _intend_at_depot(match, crew, worker)
     elif task.job == WAIT and is_one_way(match, robot, WAIT) and steps_to_wall(home, robot.x, robot.y) > 7:

@@ -5,7 +5,7 @@ from numba import njit
 from sb3_ext.games.lux.board import factory_side, on_map, robot_side, turns_left
 from sb3_ext.games.lux.jobs.budgets import power_to_keep
 from sb3_ext.games.lux.jobs.compiling import inner
-from sb3_ext.games.lux.jobs.crew import FUELLING, WORKING, Crew, Worker
+from sb3_ext.games.lux.jobs.crew import FUELLING, ON_FACTORY, WORKING, Crew, Worker
 from sb3_ext.games.lux.jobs.paths import is_goal, is_walkable, steps_to_goal
 from sb3_ext.games.lux.jobs.queries import has_rival_near, water_of
 from sb3_ext.games.lux.jobs.queues import plan_step, power_after_step, queued_direction
@@ -75,6 +75,8 @@ def _nerve(match: Match, worker: Worker) -> float:
     left = turns_left(match)
     if worker.task.job == RAID and left < 30:
         return 0.7 if left < 10 else 0.3
+    if worker.goal == ON_FACTORY and worker.hindered >= 3:  # dodging for ever would drain it
+        return 0.3
     water = water_of(match, match.factories[worker.task.home])
     return 0.7 if worker.task.job == MINE_ICE and water < min(left, 6) else 0.1
 
