@@ -67,11 +67,13 @@ class MicroRTSGame(Game):
         if self.details:
             self.observation_space = detailed_space(self.observation_space)
         shared = [np.zeros((self.n_seats, *self._grid, n), np.int32) for n in (N_PLANES, sum(NVEC), len(NVEC))]
-        self._planes, self._engine_masks, self._actions = shared
+        self._engine_planes, self._engine_masks, self._actions = shared
         self.matches = [
             Match(self.map, self.partial_observability, *(array[seat : seat + 2] for array in shared))
             for seat in range(0, self.n_seats, 2)
         ]
+        self._planes = np.zeros(self._engine_planes.shape, np.uint8)
+        self._has_old_planes = np.ones(self.n_seats, bool)
         # From each seat's point of view. A cell's mask counts only while it is acting.
         self._masks = np.zeros(self._engine_masks.shape, bool)
         self._is_acting = np.zeros((self.n_seats, *self._grid), bool)
@@ -80,10 +82,15 @@ class MicroRTSGame(Game):
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
         self.matches[match].reset(bots, self.rngs[match])
-        self._update_masks(np.array([2 * match, 2 * match + 1]))
+        self._note_changes(np.array([2 * match, 2 * match + 1]))
+
+    def _note_changes(self, seats: np.ndarray) -> None:
+        self._kept = None
+        self._has_old_planes[seats] = True
+        if len(seats):
+            self._update_masks(seats)
 
     def _update_masks(self, seats: np.ndarray) -> None:
-        self._kept = None
         self._is_acting[seats] = False
         self._can_act[seats] = False
         written = seats[[self.matches[seat // 2].write_mask(seat % 2) for seat in seats.tolist()]]
@@ -105,16 +112,21 @@ class MicroRTSGame(Game):
             return self._can_act.copy()
         return np.array([bot is None for match in self.matches for bot in match.bots])
 
-    def _read(self, seats: np.ndarray) -> Reading:
+    def _update_planes(self, seats: np.ndarray) -> None:
         for seat in seats.tolist():
             self.matches[seat // 2].write_planes(seat % 2)
+            self._planes[seat] = self._engine_planes[seat]
+        self._has_old_planes[seats] = False
+
+    def _read(self, seats: np.ndarray) -> Reading:
+        self._update_planes(seats[self._has_old_planes[seats]])
         is_acting = self._is_acting[seats].reshape(len(seats), self.map.walls.size)
         if not self.skip_idle_ticks:
             is_acting[~self._can_act[seats], 0] = True
         rows, cells = np.divmod(np.flatnonzero(is_acting), self.map.walls.size)
         masks = self._masks.reshape(self.n_seats, -1, sum(NVEC))[seats[rows], cells]
         masks[~self._can_act[seats[rows]]] = np.arange(sum(NVEC)) == NOOP  # a choice of one still counts as a decision
-        planes = self._planes[seats].astype(np.uint8)
+        planes = self._planes[seats]
         details = self._read_details(seats) if self.details else None
         return Reading(seats % 2, planes, rows, cells, masks, self.partial_observability, details)
 
@@ -179,7 +191,7 @@ class MicroRTSGame(Game):
         for match in np.flatnonzero(over).tolist():
             if (winner := self.winner(match)) is not None:
                 rewards[match, :, 0] = np.where(np.arange(2) == winner, 1, -1)
-        self._update_masks(np.arange(self.n_seats))
+        self._note_changes(np.flatnonzero(np.repeat([match.is_changed for match in self.matches], 2)))
         out_of_time = np.array([match.time >= self.max_steps for match in self.matches])
         return Tick(rewards.reshape(self.n_seats, -1), over, out_of_time & ~over)
 

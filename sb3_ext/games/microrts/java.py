@@ -1,5 +1,6 @@
 """The Java machine. It starts on first use and cannot start twice, so nothing here ever stops it."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,23 @@ from sb3_ext.util.errors import InputError, import_extra
 _OPTIONS = (
     "-Djava.awt.headless=true",
     "-XX:+UseSerialGC",  # one thread
-    "-Xmn192m",  # JPype answers each Java collection with a full Python one, so they must be rare
-    "-Xms256m",
+    "-Xmn32m",
+    "-Xms96m",
     "-XX:-UsePerfData",  # no files in the temporary folder
     "-Xrs",  # signals are Python's
 )
+
+
+def _spare_pythons_collector(jpype: Any) -> None:
+    """JPype answers each Java collection with a full Python one, which with torch loaded takes a fifth of training.
+
+    It learns of them through one reference, and has no setting for this. Python's own collections go on as usual.
+    """
+    queue = jpype.JClass("org.jpype.ref.JPypeReferenceQueue")
+    with suppress(jpype.JClass("java.lang.NoSuchFieldException")):  # a later JPype would only be slower
+        sentinel = queue.class_.getDeclaredField("sentinel")
+        sentinel.setAccessible(True)
+        sentinel.get(queue.getInstance()).clear()
 
 
 @cache
@@ -30,6 +43,7 @@ def start() -> Path:
             jpype.addClassPath(folder / name)
         if not jpype.isJVMStarted():
             jpype.startJVM(library, *_OPTIONS, convertStrings=False, interrupt=False)
+            _spare_pythons_collector(jpype)
     except (jpype.JVMNotFoundException, jpype.JVMNotSupportedException, RuntimeError) as error:
         raise InputError(
             "µRTS needs Java 11 or newer. Install it (apt install default-jre-headless, or brew install openjdk), "

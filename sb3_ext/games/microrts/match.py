@@ -28,15 +28,22 @@ _WORKER_SCORE = 40
 
 
 class Match:
-    """Shares three int32 arrays [2, H, W, ...] with the engine, in its own orientation."""
+    """Shares three int32 arrays [2, H, W, ...] with the engine, in its own orientation.
+
+    Orders take many ticks, so on many none begins or ends. Such a tick changes only the time, and nothing is read anew.
+    """
 
     def __init__(
         self, board: Map, partial_observability: bool, planes: np.ndarray, masks: np.ndarray, actions: np.ndarray
     ) -> None:
-        self._map, self._partial_observability, self._masks = board, partial_observability, masks
-        self._planes, self._actions = java.share(planes), java.share(actions.reshape(2, -1, actions.shape[-1]))
+        self._map = board
+        self._partial_observability = partial_observability
+        self._masks = masks
+        self._planes = java.share(planes)
+        self._actions = java.share(actions.reshape(2, -1, actions.shape[-1]))
         shared = self._planes, java.share(masks), self._actions
-        any_map, nobody = (java.start() / "maps/base4x5.xml").as_uri(), java.java_class("ai.PassiveAI")()
+        any_map = (java.start() / "maps/base4x5.xml").as_uri()
+        nobody = java.java_class("ai.PassiveAI")()
         client = java.java_class("tests.JNIGridnetSharedMemClient")
         self._clients = [client([], any_map, nobody, java.unit_types(), False, side, *shared) for side in range(2)]
         self._reader = self._clients[0].ai1
@@ -53,8 +60,15 @@ class Match:
         self._board.computeUnitPositions()
         self.state = java.java_class("rts.GameState")(self._board, java.unit_types())
         for client in self._clients:
-            client.pgs, client.gs = self._board, self.state
-        self.time, self.is_over, self._seeds = 0, False, rng.integers(2**63, size=2).tolist()
+            client.pgs = self._board
+            client.gs = self.state
+        self.time = 0
+        self.is_over = False
+        #: By the latest tick, in more than its time.
+        self.is_changed = True
+        self._count_orders = self.state.getUnitActions().size  # those under way
+        self._n_orders = 0
+        self._seeds = rng.integers(2**63, size=2).tolist()
         self.bots = [self._new_bot(name, side) if name in BOT_CLASSES else None for side, name in enumerate(bots)]
         self._advisers: dict[tuple[str, int], Bot] = {}
         self._lead = self._material_lead()
@@ -114,19 +128,27 @@ class Match:
         :param may_score: whether any of them could earn a reward
         :param rewards: [2, len(ORDER_REWARDS)], filled in place
         """
+        self.is_changed = True
         if self.is_over:
             return 0
-        state, chosen = self.state, []
+        state = self.state
+        chosen = []
         for side, bot in enumerate(self.bots):  # both choose before either is issued, or the second would see more
-            if bot is not None:
-                chosen.append((side, bot_orders[side]))
-            elif acts[side]:
+            if bot is None and acts[side]:
                 chosen.append((side, self._reader.getActionFromBuffer(side, state, side, self._actions)))
+            elif bot is not None and not bot_orders[side].isEmpty():
+                chosen.append((side, bot_orders[side]))
         for side, orders in chosen:
             state.issueSafe(orders)
             if may_score[side]:
                 rewards[side] = self._score(side, orders)
         self.time += 1
         self.is_over = bool(state.cycle())
-        before, self._lead = self._lead, self._material_lead()
-        return self._lead - before
+        n_orders_before = self._n_orders
+        self._n_orders = self._count_orders()
+        if not (chosen or self.is_over) and self._n_orders == n_orders_before:
+            self.is_changed = False
+            return 0
+        lead_before = self._lead
+        self._lead = self._material_lead()
+        return self._lead - lead_before

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from sb3_ext import MPPO, InputError, make_vec_env
 from sb3_ext.core.layout import has_decision, sample_legal
 from sb3_ext.core.unit_lists import Window
 from sb3_ext.evaluation.matches import Contest, evaluate
-from sb3_ext.games.microrts import MicroRTSGame, details, java
+from sb3_ext.games.microrts import MicroRTSGame, details, java, watchdog
 from sb3_ext.games.microrts.bots import BOT_CLASSES, Bot
 from sb3_ext.games.microrts.match import ORDER_REWARDS
 from sb3_ext.games.microrts.observation import ACTIVITY, OWNER
@@ -253,17 +255,21 @@ def test_envs_open_and_close_repeatedly_and_draw_without_a_display():
 
 
 def test_a_bot_that_hangs_forfeits_and_the_other_matches_go_on(monkeypatch):
+    clock = SimpleNamespace(now=0.0)  # only the hang moves it, so no other bot is ever late
+    monkeypatch.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
     def act_or_hang(bot, state, act=Bot.act):
         if bot.name == "mayari":
+            clock.now += 1
             java.java_class("java.lang.Thread").sleep(600_000)
         return act(bot, state)
 
     monkeypatch.setattr(Bot, "act", act_or_hang)
-    game = MicroRTSGame(2, bot_turn_seconds=2)
+    game = MicroRTSGame(2, bot_turn_seconds=0.1)
     game.reset(0, (None, "mayari"))
     game.reset(1, (None, "workerRushAI"))
     assert game.step(np.zeros((4, 16, 16, 7), np.uint8)).terminated.tolist() == [True, False]
-    assert game.forfeit_in(0) == "mayari forfeits: it did not answer in time (2 seconds)."
+    assert game.forfeit_in(0) == "mayari forfeits: it did not answer in time (0.1 seconds)."
     assert game.forfeit_in(1) is None and game.matches[1].state.getUnitActions().size() > 0
     game.reset(0, (None, "workerRushAI"))
     assert not game.step(np.zeros((4, 16, 16, 7), np.uint8)).terminated.any()
@@ -286,3 +292,31 @@ def test_a_bot_that_is_known_to_throw_in_fog_plays_on_with_a_warning():
     game.reset(0, (None, "coacAI"))
     with pytest.warns(UserWarning, match="coacAI threw.*says little"):
         assert not game.step(np.zeros((2, 16, 16, 7), np.uint8)).terminated[0]
+
+
+@pytest.mark.parametrize("skip_idle_ticks", [True, False])
+def test_what_is_kept_over_quiet_ticks_equals_a_fresh_reading(skip_idle_ticks):
+    game = MicroRTSGame(4, "basesWorkers8x8A", skip_idle_ticks=skip_idle_ticks, details=True)
+    pairings = [(None, "coacAI"), ("workerRushAI", None), (None, None), ("lightRushAI", "randomBiasedAI")]
+    for match, bots in enumerate(pairings):
+        game.reset(match, bots)
+    seats = np.arange(game.n_seats)
+    n_quiet = 0
+    for _ in range(400):
+        tick = game.step(game.bot_actions("random", seats))
+        n_quiet += sum(not match.is_changed for match in game.matches)
+        kept = game.observe(seats)
+        game._note_changes(seats)
+        np.testing.assert_equal(kept, game.observe(seats))
+        assert all(match._lead == match._material_lead() for match in game.matches)
+        for match in np.flatnonzero(tick.terminated):
+            game.reset(match, pairings[match])
+    assert n_quiet > 100
+
+
+def test_a_java_collection_starts_no_python_one():
+    reference_queue = java.java_class("org.jpype.ref.JPypeReferenceQueue").getInstance()
+    sentinel = java.private_field("org.jpype.ref.JPypeReferenceQueue", "sentinel").get(reference_queue)
+    java.java_class("java.lang.System").gc()
+    java.java_class("java.lang.Thread").sleep(300)  # for JPype's thread, which would answer with a new sentinel
+    assert java.private_field("org.jpype.ref.JPypeReferenceQueue", "sentinel").get(reference_queue) == sentinel
