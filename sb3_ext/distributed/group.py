@@ -1,8 +1,9 @@
 """Processes joined by gloo, which sum tensors and pass messages."""
 
 import pickle
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
@@ -11,6 +12,7 @@ import torch.distributed as dist
 
 from sb3_ext.distributed.shared_sums import SharedSums
 
+T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
 # The others wait while the first evaluates, however long that takes. A death shows at once, as a closed connection.
 PATIENCE = timedelta(days=20)
@@ -29,8 +31,19 @@ def _complete(start: Any, *args: Any) -> None:
         raise BrokenGroupError(str(error)) from None
 
 
+def _over_lines(exchange: Callable[..., T], *args: Any) -> T:
+    try:
+        return exchange(*args)
+    except ConnectionError as error:
+        raise BrokenGroupError(str(error)) from None
+
+
+def _pickled(message: Any) -> bytes:
+    return cloudpickle.dumps(message, protocol=5)
+
+
 def _parts_of(message: Any) -> list[th.Tensor]:
-    contents = cloudpickle.dumps(message, protocol=5)
+    contents = _pickled(message)
     framed = bytearray(len(contents).to_bytes(_LENGTH_BYTES) + contents).ljust(_FIRST_PART)
     whole = th.frombuffer(framed, dtype=th.uint8)
     return [part for part in (whole[:_FIRST_PART], whole[_FIRST_PART:]) if len(part)]
@@ -50,7 +63,7 @@ def _read_message(fill: Any) -> Any:
 class Group:
     """Rank 0 leads. This is not torch's default group, which stays free for the user's own code.
 
-    :param sums: a quicker way for tensors on the CPU, if all the processes are on one machine
+    :param sums: a quicker way for messages and for tensors on the CPU, if all the processes are on one machine
     :param place: the one address ("hostname") or network "interface" that this process listens on
     """
 
@@ -69,26 +82,33 @@ class Group:
         """Replace `values` by their sum over the group. Every process gets the same bits."""
         if self._sums is None or not values.is_cpu:
             _complete(self._gloo.allreduce, [values])
-            return
-        try:
-            self._sums.add_up(values)
-        except ConnectionError as error:
-            raise BrokenGroupError(str(error)) from None
+        else:
+            _over_lines(self._sums.add_up, values)
 
     def announce(self, message: Any) -> None:
         """From the leader to all the others, which `listen`."""
+        if self._sums is not None:
+            _over_lines(self._sums.lines.send, _pickled(message))
+            return
         for part in _parts_of(message):
             _complete(self._gloo.broadcast, part, 0)
 
     def listen(self) -> Any:
+        if self._sums is not None:
+            return pickle.loads(_over_lines(self._sums.lines.receive, 0))
         return _read_message(lambda part: _complete(self._gloo.broadcast, part, 0))
 
     def answer(self, message: Any) -> None:
         """To the leader, which asks for the `answer_of` each."""
+        if self._sums is not None:
+            _over_lines(self._sums.lines.send, _pickled(message))
+            return
         for part in _parts_of(message):
             _complete(self._gloo.send, [part], 0, 0)
 
     def answer_of(self, rank: int) -> Any:
+        if self._sums is not None:
+            return pickle.loads(_over_lines(self._sums.lines.receive, rank - 1))
         return _read_message(lambda part: _complete(self._gloo.recv, [part], rank, 0))
 
     def close(self) -> None:

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 
 import torch as th
 
+from sb3_ext.distributed.lines import Lines
+
 IS_AVAILABLE = hasattr(os, "memfd_create")
 _SLOT_BYTES = 4 * 2**20  # a longer tensor goes in pieces
 
@@ -21,34 +23,15 @@ def new_memory(count: int) -> int:
     return descriptor
 
 
-def _hear(line: socket.socket) -> None:
-    if not line.recv(1):
-        raise ConnectionResetError
-
-
-def _tell(line: socket.socket) -> None:
-    line.send(b".", socket.MSG_NOSIGNAL)
-
-
 class SharedSums:
     """:param lines: connected sockets: the leader's to each follower, or a follower's one to the leader"""
 
     def __init__(self, memory: int, lines: Sequence[socket.socket], rank: int, count: int) -> None:
-        self._lines = lines
+        self.lines = Lines(lines)
         self._rank = rank
         # Two sets of slots take turns, so that a quick process never writes what a slow one is still reading.
         self._slots = th.frombuffer(mmap.mmap(memory, 0), dtype=th.uint8).view(2, count, _SLOT_BYTES)
         self._turn = 0
-
-    def _meet(self) -> None:
-        """Returns once all have come here. The last follower need not wait for word of its own arrival."""
-        *others, last = self._lines
-        for line in others:
-            _hear(line)
-        _tell(last)
-        _hear(last)
-        for line in others:
-            _tell(line)
 
     def add_up(self, values: th.Tensor) -> None:
         """All add in the order of the ranks, and so get the same bits. Raises `ConnectionError` if one has ended."""
@@ -56,7 +39,7 @@ class SharedSums:
             self._turn = 1 - self._turn
             slots = self._slots[self._turn, :, : piece.nbytes].view(piece.dtype).unbind()
             slots[self._rank].copy_(piece)
-            self._meet()
+            self.lines.meet()
             th.add(slots[0], slots[1], out=piece)
             for slot in slots[2:]:
                 piece.add_(slot)
