@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
-import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.waiting import wait_until
 from tests.zoo.test_zoo import NIM, TINY, TRAIN
 
 # It starts a program of its own, and neither heeds the end of its input.
@@ -35,11 +36,22 @@ input()
 """
 
 
+def commands_of(processes):
+    """Of those that are still running. Any may end at any moment."""
+    commands = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                commands.append(process.cmdline())
+    return commands
+
+
 def survivors(processes):
-    left = [each for each in psutil.wait_procs(processes, 30)[1] if each.status() != psutil.STATUS_ZOMBIE]
-    commands = [process.cmdline() for process in left]
+    _, left = psutil.wait_procs(processes, 45)  # left alone, Ray's own would end after a minute
+    commands = commands_of(left)
     for process in left:
-        process.kill()
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     return commands
 
 
@@ -68,10 +80,9 @@ def test_no_process_outlives_a_stopped_run_on_ray(tmp_path, offline_environ):
     flags = ("--env", "Nim-v0", "-conf", "nim.yml", "-n", "10000000", "--save-freq", "100", "--verbose", "0")
     command = [sys.executable, *TRAIN, *TINY, *flags, "-params", "rollout_workers:1"]
     with subprocess.Popen(command, cwd=tmp_path, env=offline_environ) as run:
-        while not list(tmp_path.glob("logs/mppo/*/rl_model_*")):
-            assert run.poll() is None
-            time.sleep(0.1)
+        wait_until(lambda: any(tmp_path.glob("logs/mppo/*/rl_model_*")), run)
         started = psutil.Process(run.pid).children(recursive=True)
-        assert "raylet" in [process.name() for process in started]
+        commands = commands_of(started)
         run.terminate()
+    assert any(word.endswith("/raylet") for command in commands for word in command[:1])
     assert not survivors(started)

@@ -64,6 +64,14 @@ class HangingNim(Nim):
         time.sleep(3600)
 
 
+class GatedNim(Nim):
+    def step(self, actions):
+        from tests.waiting import stand_at_gate  # it brings SB3, which the other games do without
+
+        stand_at_gate()
+        return super().step(actions)
+
+
 class Brawl(Game):
     """Three a side, all at once. Each living agent rests or strikes one living enemy; three blows kill."""
 
@@ -176,5 +184,6 @@ class Recall(gym.Env):
 
 register_game("Nim-v0", Nim)
 register_game("HangingNim-v0", HangingNim)
+register_game("GatedNim-v0", GatedNim)
 register_game("Brawl-v0", Brawl)
 gym.register("Match-v0", Match)

@@ -5,7 +5,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,11 +20,13 @@ from sb3_ext.distributed.team import LostLearnerError
 from sb3_ext.storage.checkpoints import read_settings
 from sb3_ext.util.signals import TERMINATED
 from tests.test_processes import survivors
+from tests.waiting import PATIENCE, wait_until
 from tests.zoo.test_zoo import NIM, TINY, TRAIN
 
 RESUME = ("-m", "sb3_ext", "resume")
 RUN = "logs/mppo/Nim-v0_1"
 ENDLESS = ("--env", "Nim-v0", "-conf", "nim.yml", "-n", "10000000", "--save-freq", "100", "--verbose", "0")
+HEADER_LINES = 2  # of a monitor file
 TORCHRUN = Path(__file__).with_name("torchrun_on_loopback.py")
 # It has no guard for __main__, and a game of its own.
 SCRIPT = """
@@ -61,12 +62,9 @@ def started(tmp_path, offline_environ):
     return start
 
 
-def family_once_training(process, run_dir):
-    """Its descendants, once it has saved two more checkpoints. All must listen on loopback alone."""
-    n_before = len(list(run_dir.glob("rl_model_*")))
-    while len(list(run_dir.glob("rl_model_*"))) < n_before + 2:
-        assert process.poll() is None, process.stdout.read()
-        time.sleep(0.05)
+def family_once_training(process, run_dir, steps_before=0):
+    """Its descendants, once it has saved more steps than that. All must listen on loopback alone."""
+    wait_until(lambda: (run_dir / "resume.zip").exists() and steps_saved(run_dir) > steps_before, process)
     family = psutil.Process(process.pid).children(recursive=True)
     sockets = [each for member in (psutil.Process(process.pid), *family) for each in member.net_connections()]
     assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
@@ -96,7 +94,7 @@ def test_a_run_stops_when_a_learner_dies_and_resumes_with_fewer_that_end_with_th
         family = family_once_training(process, tmp_path / RUN)
         _, victim = sorted(followers(family), key=psutil.Process.cmdline)
         victim.kill()
-        output, _ = process.communicate(timeout=60)
+        output, _ = process.communicate(timeout=PATIENCE)
     assert process.returncode == 1
     assert f"rank 2 (process {victim.pid}) has died of signal 9" in output
     assert f"sb3-ext resume {RUN}" in output
@@ -105,7 +103,7 @@ def test_a_run_stops_when_a_learner_dies_and_resumes_with_fewer_that_end_with_th
 
     steps_before = steps_saved(tmp_path / RUN)
     with started(*RESUME, RUN, "--learners", "2") as process:
-        family = family_once_training(process, tmp_path / RUN)
+        family = family_once_training(process, tmp_path / RUN, steps_before)
         assert len(followers(family)) == 1
         process.kill()
     assert not survivors(family)
@@ -120,10 +118,12 @@ def test_two_nodes_make_one_run_which_is_saved_on_sigterm(tmp_path, started):
         with started("-m", "torch.distributed.run", *master, "--node_rank", "1", *job, "-f", "elsewhere") as second:
             (leader,) = family_once_training(first, tmp_path / RUN)
             (follower,) = family_once_training(second, tmp_path / RUN)
+            monitor_file = next((tmp_path / RUN).glob("*monitor.csv"))
+            wait_until(lambda: monitor_file.read_text().count("\n") > 100 + HEADER_LINES, first)
             for member in (follower, leader):  # as a scheduler does
                 os.kill(member.pid, signal.SIGTERM)
-            output, _ = first.communicate(timeout=60)
-            second.communicate(timeout=60)
+            output, _ = first.communicate(timeout=PATIENCE)
+            second.communicate(timeout=PATIENCE)
     assert f"exitcode: {TERMINATED}" in output
     assert second.returncode == 0
     assert [path.name for path in tmp_path.glob("*/mppo/*")] == ["Nim-v0_1"]

@@ -99,7 +99,7 @@ def test_a_stale_rollout_is_clipped_around_the_learners_policy_and_weighted_for_
 def test_with_no_staleness_the_learner_gets_what_its_own_policy_would_have_recorded(monkeypatch):
     env = sb3_ext.make_vec_env("LuxS2Small-v0", 4, opponents="scripted")
     settings = {"unit_credit": {}, "warm_start": {"bot": "scripted", "steps": 32}, "n_steps": 8, "batch_size": 32}
-    model, checked = sb3_ext.MPPO("WindowPolicy", env, rollout_workers=2, max_staleness=0, **settings), []
+    model, checked = sb3_ext.MPPO("WindowPolicy", env, rollout_workers=2, max_staleness=0, seed=0, **settings), []
     train = sb3_ext.MPPO.train
 
     def check_and_train(model):

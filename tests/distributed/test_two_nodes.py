@@ -3,13 +3,12 @@ from itertools import pairwise
 
 import yaml
 
-from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.tuning.population import Population
-from tests.tuning.test_pbt import SETTINGS
+from tests.tuning.test_pbt import gated_in
 
 
 def test_pbt_and_rollout_workers_outlive_their_worker_node_and_muzero_learns_on_ray(python, tmp_path):
-    (tmp_path / "pbt.yml").write_text(yaml.dump(SETTINGS))
+    (tmp_path / "pbt.yml").write_text(yaml.dump(gated_in(2)))
     python("-m", "tests.distributed.two_nodes")
     report = json.loads((tmp_path / "report.json").read_text())
 
@@ -27,5 +26,4 @@ def test_pbt_and_rollout_workers_outlive_their_worker_node_and_muzero_learns_on_
     assert rollouts["replaced"] and 1 <= max(rollouts["staleness"]) <= 2
     muzero = report["muzero"]
     assert muzero["actors"] == 4 and muzero["kept"] >= 7000 and muzero["reanalysed"] > 0.5
-    for name, fewest in (("nim.zip", 170), ("muzero.zip", 150)):  # chance wins 100; no seed fixes these runs
-        assert evaluate(Contest(str(tmp_path / name), "random", deterministic=True), 200)["wins"] > fewest
+    assert rollouts["wins"] > 170 and muzero["wins"] > 150  # of 200, where chance wins 100

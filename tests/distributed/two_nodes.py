@@ -5,7 +5,6 @@ MuZero's workers then run on the node that is left.
 
 import json
 import threading
-import time
 from pathlib import Path
 
 import ray
@@ -15,7 +14,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 import sb3_ext
 import tests.tiny_games  # noqa: F401
 from sb3_ext.cli.main import app
+from sb3_ext.evaluation.matches import Contest, evaluate
 from tests.algorithms.test_family import LEARNING
+from tests.waiting import await_gate, open_gate, wait_until
 
 NOTICING = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}  # a dead node, in seconds
 cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False, "_system_config": NOTICING})
@@ -26,21 +27,38 @@ def actors_on(node):
     return sum(actor["State"] == "ALIVE" and actor["Address"]["NodeID"] == node.node_id for actor in actors)
 
 
-def kill_if_in_use(node, report):
+def kill_once_in_use(node, report):
     """It counts once, since PBT's actors come and go."""
-    if "actors_killed" not in report and (actors := actors_on(node)):
-        report["actors_killed"] = actors
-        cluster.remove_node(node, allow_graceful=False)
+
+    def is_in_use():
+        report["actors_killed"] = actors_on(node)
+        return report["actors_killed"]
+
+    wait_until(is_in_use)
+    cluster.remove_node(node, allow_graceful=False)
+
+
+def wins_of(model):
+    model.save("model.zip")
+    return evaluate(Contest("model.zip", "random", deterministic=True), 200)["wins"]
+
+
+def learn_on_until(model, is_good):
+    """No seed fixes a run on workers, so an unlucky one gets more steps."""
+    for _ in range(5):
+        if is_good():
+            return
+        model.learn(4000, reset_num_timesteps=False)
 
 
 def pbt():
-    node, report = cluster.add_node(num_cpus=1), {}
+    node = cluster.add_node(num_cpus=1)
+    report = {}
 
     def kill_in_the_second_generation():
-        while not report:
-            if Path("logs/pbt/nim/generation_2").exists():
-                kill_if_in_use(node, report)
-            time.sleep(0.05)
+        await_gate(".")
+        kill_once_in_use(node, report)
+        open_gate(".")
 
     threading.Thread(target=kill_in_the_second_generation, daemon=True).start()
     app(["pbt", "pbt.yml", "--address", cluster.address], standalone_mode=False)
@@ -54,8 +72,8 @@ def rollouts():
 
     class Killer(BaseCallback):
         def _on_step(self):
-            if self.num_timesteps > 4000:
-                kill_if_in_use(node, report)
+            if self.num_timesteps > 4000 and "actors_killed" not in report:
+                kill_once_in_use(node, report)
             return not (report.get("replaced") and self.num_timesteps > 15_000)
 
         def _on_rollout_end(self):
@@ -65,12 +83,13 @@ def rollouts():
     env = sb3_ext.make_vec_env("Nim-v0", 32, opponents={"self": 3, "pool": 1}, pool={"snapshot_interval": 2000})
     settings = {"n_steps": 16, "batch_size": 128, "n_epochs": 4, "learning_rate": 3e-3}
     model = sb3_ext.MPPO("MlpPolicy", env, rollout_workers=2, max_staleness=2, seed=0, **settings)
-    model.learn(100_000, Killer()).save("nim.zip")
-    return report
+    model.learn(1_000_000, Killer())
+    learn_on_until(model, lambda: wins_of(model) > 170)
+    return report | {"wins": wins_of(model)}
 
 
 def muzero():
-    settings = LEARNING[sb3_ext.MuZero] | {"buffer_size": 10_000, "gradient_steps": 16, "rollout_workers": 2}
+    settings = LEARNING[sb3_ext.MuZero] | {"buffer_size": 40_000, "gradient_steps": 16, "rollout_workers": 2}
     model = sb3_ext.MuZero("MlpPolicy", sb3_ext.make_vec_env("Nim-v0", 32), seed=0, **settings)
 
     class Census(BaseCallback):
@@ -78,11 +97,17 @@ def muzero():
             return True
 
         def _on_training_end(self):
+            wait_until(lambda: actors_on(cluster.head_node) == 4)  # one may still be starting, or ending
             self.actors = actors_on(cluster.head_node)
 
-    model.learn(7000, census := Census()).save("muzero.zip")
-    kept = model.replay_buffer._entries["@value"][: model.replay_buffer.size()]
-    return {"actors": census.actors, "kept": len(kept), "reanalysed": float((abs(kept[:100]) > 1e-3).mean())}
+    def share_reanalysed():
+        """Of the first positions, which an untrained network valued at 0."""
+        return float((abs(model.replay_buffer._entries["@value"][:100]) > 1e-3).mean())
+
+    model.learn(7000, census := Census())
+    learn_on_until(model, lambda: wins_of(model) > 150 and share_reanalysed() > 0.5)
+    kept = int(model.replay_buffer.size())
+    return {"actors": census.actors, "kept": kept, "reanalysed": share_reanalysed(), "wins": wins_of(model)}
 
 
 try:

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import sb3_ext
 from sb3_ext.evaluation import watcher
 from sb3_ext.evaluation.watcher import Shard
+from tests.waiting import PATIENCE, await_gate, open_gate
 
 OPTIONS = ["--opponents", "random", "--episodes", "4", "--gym-packages", "tests.tiny_games"]
 
@@ -22,7 +23,7 @@ def save_checkpoints(folder, steps, env_id="Nim-v0"):
 
 
 def query(folder, statement):
-    with closing(sqlite3.connect(folder / "results.db", timeout=60)) as database:
+    with closing(sqlite3.connect(folder / "results.db", timeout=PATIENCE)) as database:
         return database.execute(statement).fetchall()
 
 
@@ -41,18 +42,20 @@ def in_process(monkeypatch):
 
 def test_three_shards_record_twenty_checkpoints_once_each_though_one_is_killed(tmp_path, offline_environ):
     save_checkpoints(tmp_path / "run", range(20))
+    share = [step for step in range(20) if Shard(0, 3).owns(f"rl_model_{step}_steps.zip")]
+    save_checkpoints(tmp_path / "run", [share[len(share) // 2]], "GatedNim-v0")
 
     def start(index):
         command = [sys.executable, "-m", "sb3_ext", "watch", "run", "--shard", f"{index}/3", "-o", f"out{index}"]
-        command += [*OPTIONS, "--episodes", "200", "--once"]
+        command += [*OPTIONS, "--once"]
         return subprocess.Popen(command, cwd=tmp_path, env=offline_environ, stdout=subprocess.PIPE, text=True)
 
     with start(0) as victim, start(1) as second, start(2) as third:
-        next(line for line in victim.stdout if "against random" in line)
+        await_gate(tmp_path, victim)
         victim.kill()
         victim.wait()
-        share = sum(Shard(0, 3).owns(path.name) for path in (tmp_path / "run").glob("*.zip"))
-        assert 0 < len(query(tmp_path / "out0", "SELECT * FROM checkpoints")) < share
+        open_gate(tmp_path)
+        assert 0 < len(query(tmp_path / "out0", "SELECT * FROM checkpoints")) < len(share)
         with start(0) as restarted:
             assert [process.communicate() and process.returncode for process in (restarted, second, third)] == [0] * 3
     joined = "SELECT step FROM checkpoints JOIN results ON id = checkpoint"
@@ -80,22 +83,29 @@ def test_half_written_corrupt_and_replaced_files(run, tmp_path, in_process):
     assert run(*command, "--seed", 5).count("step") == 4  # other terms: both names and both steps again
 
 
-def test_an_evaluation_that_hangs_costs_only_itself(python, tmp_path):
+@pytest.mark.slow
+def test_an_evaluation_that_hangs_costs_only_itself(run, tmp_path, monkeypatch, capsys):
+    def call(evaluator, function, seconds, call=watcher.Isolated.call):
+        hangs = function.args[0].name == "rl_model_1_steps.zip"
+        return call(evaluator, function, seconds if hangs else PATIENCE)
+
+    monkeypatch.setattr(watcher.Isolated, "call", call)
+    monkeypatch.setattr(watcher, "ATTEMPTS", 1)
+    sys.argv.append("sb3-ext")  # `run` has emptied it, and a new process reads it
     save_checkpoints(tmp_path / "run", [1], "HangingNim-v0")
     save_checkpoints(tmp_path / "run", [2])
-    script = "from sb3_ext.evaluation import watcher; watcher.ATTEMPTS = 1; from sb3_ext.cli.main import main; main()"
-    printed = python("-c", script, "watch", "run", *OPTIONS, "--once", "--timeout", 15, succeeds=False)
-    assert "rl_model_1_steps.zip failed: It crashed, or took over 15 seconds" in printed
+    assert "could not be evaluated" in run("watch", "run", *OPTIONS, "--once", "--timeout", 2)
+    assert "rl_model_1_steps.zip failed: It crashed, or took over 2 seconds" in capsys.readouterr().out
     assert query(tmp_path / "run/watch", "SELECT step FROM checkpoints") == [(2,)]
 
 
 def test_the_evaluating_process_ends_with_a_killed_watcher(offline_environ):
     script = "import os, time; from sb3_ext.evaluation.isolation import Isolated; "
-    script += "kept = Isolated(); print(kept.call(os.getpid, 60), flush=True); time.sleep(600)"
+    script += "kept = Isolated(); print(kept.call(os.getpid, 600), flush=True); time.sleep(600)"
     with subprocess.Popen([sys.executable, "-c", script], env=offline_environ, stdout=subprocess.PIPE) as parent:
         assert int(parent.stdout.readline()) not in (parent.pid, os.getpid())
         parent.kill()
-        assert parent.communicate(timeout=60)[0] == b""  # the child held this pipe
+        assert parent.communicate(timeout=PATIENCE)[0] == b""  # the child held this pipe
 
 
 def test_a_wandb_project_is_watched_and_written_back_to_through_failures(run, tmp_path, fake_wandb, in_process):

@@ -10,6 +10,7 @@ from sb3_ext.games.lux.actions import decode_actions
 from sb3_ext.games.lux.official_actions import write_orders
 from sb3_ext.registry import load_agent
 from tests.export.official_runner import play_official
+from tests.waiting import PATIENCE
 
 # Makes every installed package look absent, but for numpy, numba, torch and what those require.
 ONLY_THREE_PACKAGES = """
@@ -64,5 +65,6 @@ def test_the_submission_plays_on_the_official_engine(submission):
 @pytest.mark.slow
 @pytest.mark.xdist_group("submission")
 def test_a_competition_bot_is_an_opponent(submission, shipped_agent):
-    result = evaluate(Contest(shipped_agent, submission, env_kwargs={"max_episode_length": 170}), episodes=2)
+    settings = {"max_episode_length": 170, "bot_reserve_seconds": PATIENCE}  # its first turn may have to compile
+    result = evaluate(Contest(shipped_agent, submission, env_kwargs=settings), episodes=2)
     assert result["mean_length"] == 170  # it would have died of thirst by then, had it not played

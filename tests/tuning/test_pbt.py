@@ -19,6 +19,7 @@ from sb3_ext.storage.trust import distrusting
 from sb3_ext.tuning.member import train_generation
 from sb3_ext.tuning.population import Population, Settings
 from tests.conftest import ROOT
+from tests.waiting import await_gate, open_gate
 
 SETTINGS = {
     **{"algo": "mppo", "env": "Nim-v0", "name": "nim", "gym_packages": ["tests.tiny_games"], "interval": 500},
@@ -30,6 +31,12 @@ SETTINGS = {
         "env_kwargs.reward_weights.stones": {"uniform": [0, 0.1]},
     },
 }
+
+
+def gated_in(generation):
+    """Settings under which every member stops at a gate, half way through that generation."""
+    gate = {"tests.waiting.Gate": {"step": int((generation - 0.5) * SETTINGS["interval"])}}
+    return SETTINGS | {"recipe": SETTINGS["recipe"] | {"callback": gate}}
 
 
 def create(folder, **changes):
@@ -129,14 +136,16 @@ def test_a_member_keeps_one_wandb_run_through_its_generations(tmp_path, fake_wan
 def test_pb2_starts_its_own_ray_is_interrupted_resumes_and_ends_in_the_zoos_layout(
     python, run, tmp_path, offline_environ
 ):
-    (tmp_path / "pbt.yml").write_text(yaml.dump(SETTINGS | {"name": "nim-{datetime}", "resources": {"cpu": 2}}))
+    (tmp_path / "pbt.yml").write_text(yaml.dump(gated_in(3) | {"name": "nim-{datetime}", "resources": {"cpu": 2}}))
     command = [sys.executable, "-m", "sb3_ext", "pbt", "pbt.yml", "--scheduler", "pb2"]
     with subprocess.Popen(command, cwd=tmp_path, env=offline_environ, stdout=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stdout if line.startswith("Generation 2"))
+        await_gate(tmp_path, process)
         (folder,) = tmp_path.glob("logs/pbt/nim-2*")
         assert "in use by another process" in run("pbt", folder)
         process.send_signal(signal.SIGTERM)
-        assert process.communicate() and process.returncode == 143
+        open_gate(tmp_path)
+        printed, _ = process.communicate()
+    assert process.returncode == 143 and "Generation 2" in printed
     assert 2 <= len(before := Population.open(folder).history()) < 4
 
     python("-m", "sb3_ext", "pbt", folder, "--track")

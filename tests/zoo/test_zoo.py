@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -20,6 +19,7 @@ from sb3_ext.registry import ALGORITHMS, load_model
 from sb3_ext.runs.resuming import read_state
 from sb3_ext.storage.checkpoints import model_in
 from tests.conftest import ROOT
+from tests.waiting import await_gate, open_gate
 
 TRAIN = ("-m", "rl_zoo3.train", "--algo", "mppo")
 CLI = ("-c", "from sb3_ext.cli.main import main; main()")
@@ -249,17 +249,15 @@ class StopHalfWay(BaseCallback):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_a_stopped_run_resumes_where_it_was(run, tmp_path, offline_environ, stop):
-    (tmp_path / "nim.yml").write_text(NIM.replace("6e3", "2400"))
+    (tmp_path / "nim.yml").write_text(NIM.replace("6e3", "2400") + "  callback: {tests.waiting.Gate: {step: 900}}\n")
     folder = tmp_path / "logs/mppo/Nim-v0_1"
     flags = ("--env", "Nim-v0", "-conf", "nim.yml", "--save-freq", "100", "-tb", "tb", "--verbose", "0")
     command = [sys.executable, *TRAIN, *TINY, *flags]
     with subprocess.Popen(command, cwd=tmp_path, env=offline_environ, stdout=subprocess.DEVNULL) as process:
-        while len(list(folder.glob("rl_model_*"))) < 14 and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(signal.SIGSTOP)
+        await_gate(tmp_path, process)
         refusal = run("resume", folder)
-        process.send_signal(signal.SIGCONT)
         process.send_signal(stop)
+        open_gate(tmp_path)
     assert process.returncode == (143 if stop == signal.SIGTERM else -stop)
     assert "is in use by another process" in refusal
     before, state_before = MPPO.load(folder / "resume.zip"), read_state(folder)
@@ -290,12 +288,11 @@ def test_a_stopped_run_resumes_where_it_was(run, tmp_path, offline_environ, stop
 def test_a_signal_saves_first_though_it_reaches_the_envs_processes_too(tmp_path, offline_environ, stop, status):
     run = tmp_path / "logs/mppo/CartPole-v1_1"
     command = [sys.executable, *TRAIN, "--env", "CartPole-v1", "--vec-env", "subproc", "-params", "n_envs:2"]
-    with subprocess.Popen(
-        [*command, "--eval-freq", "-1"], cwd=tmp_path, env=offline_environ, process_group=0
-    ) as process:
-        while not (run / "resume.zip").exists() and process.poll() is None:
-            time.sleep(0.01)
+    command += ["callback:'tests.waiting.Gate'", "--eval-freq", "-1"]
+    with subprocess.Popen(command, cwd=tmp_path, env=offline_environ, process_group=0) as process:
+        await_gate(tmp_path, process)
         os.killpg(process.pid, stop)
+        open_gate(tmp_path)
     assert process.returncode == status and 0 < MPPO.load(run / "CartPole-v1").num_timesteps < 100_000
 
 
