@@ -179,7 +179,7 @@ class MicroRTSGame(Game):
         self.check_actions(chosen)
         chosen[turned] = turn_actions(chosen[turned])
         self._actions[seats] = chosen
-        may_score = np.zeros(self.n_seats, bool)
+        may_score = np.full(self.n_seats, self.rewards_bots)
         may_score[seats] = (chosen[..., 0] > MOVE).any(axis=(1, 2))
 
         rewards = np.zeros((self.n_matches, 2, len(self.reward_names)), np.float32)

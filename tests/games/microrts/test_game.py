@@ -320,3 +320,11 @@ def test_a_java_collection_starts_no_python_one():
     java.java_class("java.lang.System").gc()
     java.java_class("java.lang.Thread").sleep(300)  # for JPype's thread, which would answer with a new sentinel
     assert java.private_field("org.jpype.ref.JPypeReferenceQueue", "sentinel").get(reference_queue) == sentinel
+
+
+def test_microrts_scores_its_bots_orders_for_a_zero_sum_reward():
+    env = make_vec_env("MicroRTS8x8-v0", 1, 0, opponents="workerRushAI", zero_sum=True, reward_weights={"worker": 1})
+    env.reset()
+    idle = np.zeros((1, *env.action_space.shape), np.uint8)
+    assert sum(env.step(idle)[1][0] for _ in range(20)) == -1
+    env.close()
