@@ -65,8 +65,9 @@ def test_each_fault_is_named(env, kind, message):
     assert message in problems[kind]
 
 
-def test_the_command_finds_a_users_module_and_fails_on_a_problem(python, tmp_path):
+def test_the_command_finds_a_users_module_and_fails_on_a_problem(python, run, capsys, tmp_path):
     (tmp_path / "mine.py").write_text("from tests.tiny_games import Match\ndef make(): return Match()")
-    assert "no problems" in python("-m", "sb3_ext", "check", "Match-v0", "--gym-packages", "tests.tiny_games")
-    assert "1 problems" in python("-m", "sb3_ext", "check", "Pendulum-v1", succeeds=False)
+    assert "no problems" in run("check", "Match-v0", "--gym-packages", "tests.tiny_games")
+    assert run("check", "Pendulum-v1") == 1
+    assert "1 problems" in capsys.readouterr().out
     assert "Cannot build mine:mak" in python("-m", "sb3_ext", "check", "mine:mak", succeeds=False)

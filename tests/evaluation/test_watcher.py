@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import sb3_ext
 from sb3_ext.evaluation import watcher
 from sb3_ext.evaluation.watcher import Shard
+from sb3_ext.storage.checkpoints import read_settings
 from tests.waiting import PATIENCE, await_gate, open_gate
 
 OPTIONS = ["--opponents", "random", "--episodes", "4", "--gym-packages", "tests.tiny_games"]
@@ -86,7 +87,7 @@ def test_half_written_corrupt_and_replaced_files(run, tmp_path, in_process):
 @pytest.mark.slow
 def test_an_evaluation_that_hangs_costs_only_itself(run, tmp_path, monkeypatch, capsys):
     def call(evaluator, function, seconds, call=watcher.Isolated.call):
-        hangs = function.args[0].name == "rl_model_1_steps.zip"
+        hangs = read_settings(function.args[0], "num_timesteps")["num_timesteps"] == 1
         return call(evaluator, function, seconds if hangs else PATIENCE)
 
     monkeypatch.setattr(watcher.Isolated, "call", call)
