@@ -9,6 +9,7 @@ from sb3_ext.games.lux.jobs.terms import (
     CARRY_WATER,
     CLEAR,
     DENY,
+    GIVE_POWER,
     GUARD,
     HUNT,
     MINE_ICE,
@@ -40,6 +41,12 @@ def power_to_keep(match: Match, crew: Crew, robot: Robot, task: Option, x: int, 
         steps = steps_to_wall(match.factories[task.home], x, y)
         power += power // 5 + match.robot_rules[robot.weight].action_queue_power_cost * (6 + steps)
     return power
+
+
+@inner
+def power_kept_back(match: Match, robot: Robot) -> int:
+    """By a robot that gives its power to its factory."""
+    return match.robot_rules[robot.weight].battery_capacity // 8
 
 
 @inner
@@ -84,7 +91,7 @@ def power_wanted(match: Match, robot: Robot, task: Option, round_trip: int) -> i
 @inner
 def budget(match: Match, crew: Crew, robot: Robot, task: Option, depot: int) -> tuple[int, int, int]:
     """The least power for going straight to the job, the least for leaving the depot for it, and the power wanted."""
-    if task.job == WAIT:
+    if task.job in (WAIT, GIVE_POWER):
         return 0, 0, 0
     back = power_to_keep(match, crew, robot, task, task.x, task.y)
     straight = power_to_reach(match, crew, robot, task)

@@ -5,9 +5,9 @@ from numba import njit
 from sb3_ext.games.lux.board import can_enter, factory_side, move_cost, on_map, room_for
 from sb3_ext.games.lux.jobs.compiling import inner
 from sb3_ext.games.lux.jobs.crew import BESIDE_TILE, FUELLING, ON_FACTORY, UNLOADING, WORKING, Crew, Worker
+from sb3_ext.games.lux.jobs.intentions import fuel_to_take
 from sb3_ext.games.lux.jobs.paths import find_path, is_goal, standing_weight
 from sb3_ext.games.lux.jobs.queries import steps_to_wall
-from sb3_ext.games.lux.jobs.tasks import fuel_to_take
 from sb3_ext.games.lux.jobs.terms import MINE_ICE, MINE_ORE
 from sb3_ext.games.lux.state import (
     AMOUNT,

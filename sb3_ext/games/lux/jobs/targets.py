@@ -2,7 +2,8 @@
 
 from numba import njit
 
-from sb3_ext.games.lux.board import lichen_side, on_map, robot_side, turns_left
+from sb3_ext.games.lux.board import lichen_side, on_map, robot_side, room_for, turns_left
+from sb3_ext.games.lux.jobs.budgets import power_kept_back
 from sb3_ext.games.lux.jobs.compiling import inner
 from sb3_ext.games.lux.jobs.crew import WORKING, Crew, Question, Worker
 from sb3_ext.games.lux.jobs.offers import offer
@@ -24,6 +25,7 @@ from sb3_ext.games.lux.jobs.terms import (
     CARRY_WATER,
     CLEAR,
     DENY,
+    GIVE_POWER,
     GUARD,
     HUNT,
     MINE_ICE,
@@ -324,6 +326,10 @@ def offer_jobs(match: Match, crew: Crew, worker: Worker, question: Question) -> 
     _offer_paving(match, crew, worker, question, ORE)
     _offer_other_factories(match, crew, worker, question)
     _offer_hunts(match, crew, worker, question)
+    if robot.cargo[POWER] > 4 * power_kept_back(match, robot):
+        lack = max(1 - factory.cargo[POWER] / 1000, -1.0)
+        is_full = 1.0 if room_for(match, robot, POWER) <= 5 * match.robot_rules[robot.weight].charge else 0.0
+        offer(match, crew, worker, question, GIVE_POWER, factory.x, factory.y, home, NONE, lack, is_full)
     _offer_raids(match, crew, worker, question)
     if robot.weight == LIGHT:
         _offer_carrying_power(match, crew, worker, question)

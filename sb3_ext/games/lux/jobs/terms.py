@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-WAIT, MINE_ICE, MINE_ORE, CLEAR, PAVE, CARRY_POWER, CARRY_WATER, MOVE_HOME, GUARD, HUNT, RAID, DENY = range(12)
+WAIT, MINE_ICE, MINE_ORE, CLEAR, PAVE, CARRY_POWER, GIVE_POWER, CARRY_WATER, MOVE_HOME = range(9)
+GUARD, HUNT, RAID, DENY = range(9, 13)
 JOB_NAMES = (
-    *("wait", "mine_ice", "mine_ore", "clear", "pave", "carry_power"),
-    *("carry_water", "move_home", "guard", "hunt", "raid", "deny"),
+    *("wait", "mine_ice", "mine_ore", "clear", "pave", "carry_power", "give_power", "carry_water", "move_home"),
+    *("guard", "hunt", "raid", "deny"),
 )
 N_JOBS = len(JOB_NAMES)
 

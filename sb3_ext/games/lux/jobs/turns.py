@@ -14,12 +14,13 @@ from sb3_ext.games.lux.jobs.crew import (
     Worker,
 )
 from sb3_ext.games.lux.jobs.factories import ask_factory, order_factory, plan_watering, set_reserves
+from sb3_ext.games.lux.jobs.intentions import intend
 from sb3_ext.games.lux.jobs.offers import open_question
 from sb3_ext.games.lux.jobs.queries import claimant_of, is_ours, is_taken, nearest_base, steps_to_wall
 from sb3_ext.games.lux.jobs.queues import plan_queue
 from sb3_ext.games.lux.jobs.surroundings import list_enemy_lichen, map_base
 from sb3_ext.games.lux.jobs.targets import offer_jobs
-from sb3_ext.games.lux.jobs.tasks import advance_task, begin_task, intend
+from sb3_ext.games.lux.jobs.tasks import advance_task, begin_task
 from sb3_ext.games.lux.jobs.terms import CLEAR, DENY, GLOBAL, HUNT, MINE_ICE, MINE_ORE, N_JOBS, PAVE, RAID, UNIT, WAIT
 from sb3_ext.games.lux.jobs.traffic import direct_traffic
 from sb3_ext.games.lux.rules import set_queue
