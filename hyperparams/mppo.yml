@@ -43,6 +43,21 @@ LuxS2Small-v0: &other_lux_sizes
 
 LuxS2Large-v0: *other_lux_sizes
 
+LuxS2Jobs-v0:  # not tuned; the shipped agent comes from the recipe in mars.yml
+  policy: UnitPolicy
+  n_timesteps: 1_000_000
+  num_threads: 1
+  n_envs: 32
+  n_steps: 128
+  batch_size: 512
+  n_epochs: 1
+  learning_rate: lin_3e-4
+  gamma: 0.999
+  ent_coef: 0
+  unit_credit: {share: 0.7, gamma: 0.99, gae_lambda: 0.9}
+  env_kwargs: {opponents: self, stagger: 1000}
+  evaluation: {freq: 500_000, episodes: 16, n_envs: 16, env_kwargs: {opponents: foreman}}
+
 MicroRTS8x8-v0: &microrts
   policy: WindowPolicy
   policy_kwargs: {window: 5, window_planes: 35, net_arch: [256, 160]}

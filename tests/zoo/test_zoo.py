@@ -192,7 +192,7 @@ def test_every_shipped_recipe_starts_and_steps(train, path, env_id):
     algo = next((name for name in (path.stem, path.stem.split("_")[0]) if name in ALGORITHMS), "mppo")
     short = ("learning_starts:0", "train_freq:2") if algo in ("mqrdqn", "muzero") else ("n_steps:2", "n_epochs:1")
     if algo == "mars":  # it plays whole games
-        short = ("n_delta:1", "n_eval_episodes:1", "n_jobs:1", "--eval-freq", "-1")
+        short = ("n_delta:1", "n_eval_episodes:1", "n_jobs:1", "champion:False", "--eval-freq", "-1")
     flags = ("-conf", str(path), "--gym-packages", *EXAMPLES, "-n", "8", "-params", "n_envs:4", *short)
     model = train(env_id, None, *flags, algo=algo)
     if algo == "mars":

@@ -45,7 +45,7 @@ class LuxJobsGame(BaseLuxGame):
     grid_bot_names: Sequence[str] = ("idle", "scripted", "planner")
     bot_names = ("random", *TABLES, *grid_bot_names)
     skips_finished = True
-    default_opponents = (*TABLES, "planner")
+    default_opponents = tuple(TABLES)
 
     @wraps(BaseLuxGame.__init__, assigned=())  # so that its settings are known by name
     def __init__(self, *args: Any, **settings: Any) -> None:
