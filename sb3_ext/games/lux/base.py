@@ -77,6 +77,10 @@ class BaseLuxGame(Game):
         self._endless_water = np.zeros((n_matches, 2), bool)
         self._programs: dict[tuple[int, int], KaggleBot] = {}  # by (match, side)
         self._replays: dict[int, Replay] = {}
+        self._set_up()
+
+    def _set_up(self) -> None:
+        """Make a subclass's own state. It needs no `__init__` then, which would have to repeat every setting."""
 
     def new_map(self, match: int) -> tuple[Map, int]:
         """The map of a match that is about to start, and how many factories each side has."""

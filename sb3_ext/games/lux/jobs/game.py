@@ -1,9 +1,8 @@
 """`LuxS2Jobs-v0` as a `Game`."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import partial
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -16,7 +15,7 @@ from sb3_ext.games.lux.actions import NVEC
 from sb3_ext.games.lux.base import BaseLuxGame
 from sb3_ext.games.lux.jobs import messages
 from sb3_ext.games.lux.jobs.batch import ask_crews, best_answers, give_crews_orders, plan_crews
-from sb3_ext.games.lux.jobs.bots import TABLES
+from sb3_ext.games.lux.jobs.bots import FOREMAN, TABLES
 from sb3_ext.games.lux.jobs.crew import FACTORY_ASKS, MAX_OPTIONS, MAX_QUESTIONS, ROBOT_ASKS, clear_crew, new_crews
 from sb3_ext.games.lux.jobs.terms import GLOBAL, KIND_NAMES, N_TERMS, TERMS_BOUND, UNIT
 from sb3_ext.games.lux.official import Dictionary
@@ -25,6 +24,7 @@ from sb3_ext.games.lux.state import DEED, NONE
 from sb3_ext.util.errors import InputError
 
 _EVEN_LICHEN = 2000  # added to both sides' in `lichen_share`, so that a lead of a few tiles counts for little
+_PRIORS_BOUND = TERMS_BOUND * float(np.abs(FOREMAN).sum(axis=1).max())
 
 
 def _floats(*shape: int) -> spaces.Box:
@@ -47,25 +47,22 @@ class LuxJobsGame(BaseLuxGame):
     skips_finished = True
     default_opponents = tuple(TABLES)
 
-    @wraps(BaseLuxGame.__init__, assigned=())  # so that its settings are known by name
-    def __init__(self, *args: Any, **settings: Any) -> None:
-        super().__init__(*args, **settings)
-        n_matches = self.n_matches
+    def _set_up(self) -> None:
         grid = (MAX_QUESTIONS, 1)
         self.action_space = MultiDiscreteArray(grid, (MAX_OPTIONS,))
         self.observation_space = spaces.Dict(
             obs=_floats(*grid, len(UNIT)),
             targets=_floats(*grid, MAX_OPTIONS, N_TERMS),
             kinds=spaces.Box(0, len(KIND_NAMES) - 1, (*grid, MAX_OPTIONS), np.uint8),
-            priors=spaces.Box(-np.inf, np.inf, (*grid, MAX_OPTIONS), np.float32),
+            priors=spaces.Box(-_PRIORS_BOUND, _PRIORS_BOUND, (*grid, MAX_OPTIONS), np.float32),
             mask=mask_space(self.action_space),
             globals=_floats(len(GLOBAL)),
         )
-        self.crews = new_crews(n_matches)
-        self._has_crew = np.zeros(2 * n_matches, bool)  # by seat
-        self._is_planned = np.zeros(2 * n_matches, bool)
+        self.crews = new_crews(self.n_matches)
+        self._has_crew = np.zeros(self.n_seats, bool)
+        self._is_planned = np.zeros(self.n_seats, bool)
         self._grid_bots: dict[int, str] = {}  # by seat
-        self._grids = np.zeros((2 * n_matches, self.map_size, self.map_size, len(NVEC)), np.uint8)
+        self._grids = np.zeros((self.n_seats, self.map_size, self.map_size, len(NVEC)), np.uint8)
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
         self.start(match, bots)
