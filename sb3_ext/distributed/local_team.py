@@ -10,24 +10,18 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import psutil
 import torch as th
 import torch.distributed as dist
 
 from sb3_ext.distributed import follower, shared_sums
 from sb3_ext.distributed.group import LOOPBACK, Group
 from sb3_ext.distributed.team import Team
-from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.capacity import check_memory, n_cores
 from sb3_ext.util.processes import guard
 
 _BYTES_A_PROCESS = 200 * 2**20  # at least, since each imports torch
 _SECONDS_BETWEEN_LOOKS = 0.02
 _SECONDS_TO_END = 5
-
-
-def _n_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
 class LocalTeam(Team):
@@ -48,7 +42,7 @@ class LocalTeam(Team):
             super().__init__(Group(self._store, 0, count, sums, hostname=LOOPBACK), self._store)
             resources.callback(self.group.close)
             resources.callback(th.set_num_threads, th.get_num_threads())
-            th.set_num_threads(min(th.get_num_threads(), max(_n_cores() // count, 1)))
+            th.set_num_threads(min(th.get_num_threads(), max(n_cores() // count, 1)))
             self._resources = resources.pop_all()
 
     def _start_followers(self, resources: ExitStack) -> shared_sums.SharedSums | None:
