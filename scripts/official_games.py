@@ -8,6 +8,7 @@ import numpy as np
 import typer
 
 from sb3_ext.export.kaggle import export_kaggle
+from sb3_ext.games.lux.kaggle_bot import TURN_SECONDS
 from tests.export.official_runner import play_official
 
 
@@ -25,6 +26,8 @@ def main(model: str, games: int = 30, first_seed: int = 1) -> None:
         print(f"{weight.lower()} robots built {np.mean([side['built'][weight] for side in made]):.1f}")
     later = np.concatenate([result["seconds"][2:] for result in results])
     print(f"Slowest first turn {max(result['seconds'][:2].max() for result in results):.1f} s")
+    overages = (np.maximum(result["seconds"].reshape(-1, 2) - TURN_SECONDS, 0) for result in results)  # [turn, side]
+    print(f"Most of the reserve used {max(each.sum(axis=0).max() for each in overages):.1f} s")
     print(f"Later turns: median {np.median(later) * 1000:.1f} ms, slowest {later.max():.2f} s")
 
 

@@ -1,14 +1,13 @@
 """What goes into a Kaggle submission. tests/export/test_kaggle.py runs one."""
 
 import io
-import tarfile
 
 import gymnasium as gym
 import pytest
 import torch as th
 
 from sb3_ext import MPPO
-from sb3_ext.export.kaggle import export_kaggle
+from sb3_ext.export.kaggle import submission_files
 from tests.storage.users_classes import Swish
 
 
@@ -19,9 +18,7 @@ class Dimmed(gym.ObservationWrapper):
 
 def export(folder, model):
     model.save(folder / "agent.zip")
-    export_kaggle(str(folder / "agent.zip"), folder / "submission.tar.gz")
-    with tarfile.open(folder / "submission.tar.gz") as archive:
-        return {name: archive.extractfile(name).read() for name in archive.getnames()}
+    return submission_files(str(folder / "agent.zip"), deterministic=False)[1]
 
 
 def test_it_holds_the_agents_own_network_and_no_other(tmp_path):
@@ -34,7 +31,8 @@ def test_a_wrapper_is_left_out_with_a_warning(tmp_path):
     model = MPPO("WindowPolicy", Dimmed(gym.make("LuxS2Small-v0")), policy_kwargs={"net_arch": [4]})
     with pytest.warns(UserWarning, match="submission goes without the wrapper Dimmed"):
         files = export(tmp_path, model)
-    assert th.load(io.BytesIO(files["agent.pt"]), weights_only=False).lens is None
+    _, agent = th.load(io.BytesIO(files["agent.pt"]), weights_only=False)
+    assert agent.lens is None
 
 
 def test_a_users_module_that_it_would_need_is_named(tmp_path):

@@ -1,38 +1,40 @@
 """An agent as a player of the official engine, through the same opening, encoding and decoding as in training."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sb3_ext.games.lux import official
-from sb3_ext.games.lux.actions import decode_actions
-from sb3_ext.games.lux.observation import observe
-from sb3_ext.games.lux.official_actions import write_orders
-from sb3_ext.games.lux.opening import best_site, opening_action
+from sb3_ext.games.lux.official import Dictionary
 
 
-class Player:
-    def __init__(self, agent: Callable[..., Any], name: str, env_cfg: Any) -> None:
-        self._agent, self._side = agent, official.PLAYERS.index(name)
+class Player(ABC):
+    """One side of one match. With no agent, it takes option 0 in every decision, which serves to compile its code."""
+
+    def __init__(self, agent: Callable[..., Any] | None, name: str, env_cfg: Any) -> None:
+        self._agent = agent
+        self._side = official.PLAYERS.index(name)
         self._matches = official.match_for_config(env_cfg)
-        self._obs: dict[str, Any] | None = None
         self._memories = [None]
-        self._rng = np.random.default_rng()
 
-    def act(self, obs: dict[str, Any]) -> dict[str, Any]:
-        """The official action for an official observation, whole or as board changes."""
-        is_first = self._obs is None
-        self._obs = official.apply_board_changes(obs, self._obs)
-        match = self._matches[0]
-        official.read_observation(match, self._obs)
-        if is_first:
-            self._orders()  # compile now, on the match's reserve of time, so that every later turn is quick
-            best_site(match)
-            self._memories = [None]
-        return opening_action(match, self._side, self._rng) if match.turn < 0 else self._orders()
+    def act(self, obs: Dictionary) -> Dictionary:
+        """The official action for a whole official observation."""
+        official.read_observation(self._matches[0], obs)
+        return self._open() if obs["real_env_steps"] < 0 else self._give_orders()
 
-    def _orders(self) -> dict[str, Any]:
-        match = self._matches[0]
-        grids, self._memories = self._agent(observe(self._matches, np.array([self._side])), self._memories)
-        return write_orders(match, *decode_actions(match, self._side, grids[0]))
+    def _ask_agent(self, observation: dict[str, np.ndarray], n_components: int) -> np.ndarray:
+        """Its action [H, W, n_components] for a batch of one observation."""
+        if self._agent is None:
+            return np.zeros((*observation["mask"].shape[1:3], n_components), np.int64)
+        actions, self._memories = self._agent(observation, self._memories)
+        return np.ascontiguousarray(actions[0], np.int64)  # any other type would be compiled anew
+
+    @abstractmethod
+    def _open(self) -> Dictionary:
+        """The action in a turn of bidding or placement."""
+
+    @abstractmethod
+    def _give_orders(self) -> Dictionary:
+        """The action from turn 0 on."""

@@ -68,6 +68,19 @@ def test_a_checkpoint_can_be_the_player_and_the_opponent(tmp_path, shipped_agent
     assert result["own"]["ice_dug"][-1] > 0 and result["enemy"]["ice_dug"][-1] > 0
 
 
+@pytest.mark.slow
+def test_a_grid_checkpoint_plays_a_jobs_bot_as_itself_in_either_role(tmp_path, shipped_agent):
+    settings = {"games": 1, "turns": 60, "deterministic": True, "output": tmp_path / "games"}
+    main("foreman", [shipped_agent, "planner"], **settings)
+    against_agent, against_planner = read_results(tmp_path / "games")
+    assert against_agent["enemy"]["ice_dug"][-1] > 0 and against_agent["enemy"] != against_planner["enemy"]
+    main(shipped_agent, ["foreman"], **settings)
+    main("planner", ["foreman"], **settings)
+    as_agent, as_planner = read_results(tmp_path / "games")[2:]
+    assert as_agent["own"]["ice_dug"][-1] > 0 and as_agent["own"] != as_planner["own"]
+    assert as_agent["own"]["sites"] == as_planner["own"]["sites"]  # they share the scripted opening
+
+
 def test_bad_input_is_refused_before_any_game(tmp_path):
     notes = tmp_path / "notes.txt"
     notes.write_text("my notes")
