@@ -5,13 +5,13 @@
 LuxS2Jobs-v0:
   policy: UnitPolicy
   policy_kwargs: {net_arch: []}
-  n_timesteps: 8_000_000
+  n_timesteps: 7_000_000
   num_threads: 1
   n_envs: 16
   n_jobs: -1
   n_delta: 160
-  delta_std: 0.3
-  learning_rate: {linear: [1.1, 0.2]}
+  delta_std: 0.2
+  learning_rate: {linear: [0.6, 0.2]}
   n_averaged: 3
   champion: true
   env_kwargs:
