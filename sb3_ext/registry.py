@@ -1,7 +1,7 @@
 """The names that users type, joined to the code behind them. Importing this loads nothing heavy."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -46,6 +46,13 @@ _BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def _game_of_id(
+    game_class: "Callable[..., Game]", settings_by_id: dict[str, dict[str, Any]], /, n_matches: int, map: str
+) -> "Game":
+    check_choice("map", map, settings_by_id)
+    return game_class(n_matches=n_matches, **settings_by_id[map])
+
+
 class _EnvFactory:
     """A game's entry point in gymnasium's registry."""
 
@@ -57,10 +64,25 @@ class _EnvFactory:
     def game_class(self) -> "Callable[..., Game]":
         return pkgutil.resolve_name(self.game) if isinstance(self.game, str) else self.game
 
+    def game_with(self, env_kwargs: dict[str, Any]) -> "tuple[Callable[..., Game], dict[str, Any]]":
+        """What builds the game, and the env's settings. Where a game has no `map`, its env ids serve as maps."""
+        settings = {**self.defaults, **env_kwargs}
+        own = keywords_of(self.game_class)
+        if "map" in own or not isinstance(settings.get("map"), list | tuple | Mapping):
+            return self.game_class, settings
+        settings_by_id = {
+            env_id: {name: value for name, value in {**default_settings(env_id), **env_kwargs}.items() if name in own}
+            for env_id in game_ids()
+            if game_of(env_id) == self.game
+        }
+        others = {name: value for name, value in settings.items() if name not in own}
+        return partial(_game_of_id, self.game_class, settings_by_id), others
+
     def arena(self, n_rows: int, env_kwargs: dict[str, Any]) -> "Arena":
         from sb3_ext.envs.arena import Arena
 
-        arena = Arena(self.game_class, n_rows, load_agent, **{**self.defaults, **env_kwargs})
+        game_class, settings = self.game_with(env_kwargs)
+        arena = Arena(game_class, n_rows, load_agent, **settings)
         arena.recipe = EnvRecipe(self.env_id, env_kwargs)
         return arena
 
@@ -168,9 +190,12 @@ def make_vec_env(
 
 def make_game(env_id: str, **settings: Any) -> "Game":
     """One match, with no env around it."""
-    factory, names = _factory_of(env_id), game_settings(env_id)
-    check_keys("game setting", settings, names)
-    return factory.game_class(n_matches=1, **{k: x for k, x in factory.defaults.items() if k in names} | settings)
+    from sb3_ext.envs.map_mixture import build_game
+
+    game_class, all_settings = _factory_of(env_id).game_with(settings)
+    names = keywords_of(game_class) - {"n_matches"}
+    check_keys("game setting", settings, names | game_settings(env_id))
+    return build_game(game_class, 1, **{name: value for name, value in all_settings.items() if name in names})
 
 
 def make_any(name: str, **settings: Any) -> Any:
@@ -203,8 +228,8 @@ def make_pettingzoo_env(env_id: str, parallel: bool = False, **env_kwargs: Any) 
 
 
 def playback_settings(env_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """A training env's settings, less the one that cuts games short."""
-    return {name: value for name, value in env_kwargs.items() if name != "stagger"}
+    """A training env's settings, less those that cut games short and that choose maps by results."""
+    return {name: value for name, value in env_kwargs.items() if name not in ("stagger", "map_sampling")}
 
 
 def algorithm_class(algo: str) -> "type[MaskedAlgorithm]":

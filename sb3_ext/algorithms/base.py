@@ -231,6 +231,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
     # A rollout
 
     def _orders(self, length: TrainFreq, use_masking: bool) -> Orders:
+        arena = self._collector.arena
         return Orders(
             step=self.num_timesteps,
             progress_remaining=self._rollout_progress,
@@ -238,6 +239,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
             gamma=self._scheduled(self.gamma),
             discount_ticks=self.discount_per == "tick",
             use_masking=use_masking,
+            map_scores={} if arena is None else arena.map_scores(),
         )
 
     def _collect(self, env: VecEnv, callback: BaseCallback, length: TrainFreq, use_masking: bool = True) -> Rollout:

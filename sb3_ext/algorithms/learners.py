@@ -75,6 +75,8 @@ class Learners:
                 statistics.add(playing.account.moments)
         if self._pool is not None:
             self._pool.record([playing.outcomes for playing in self._playings])
+        if self.local.arena is not None:
+            self.local.arena.record_matches([info for each in self._playings for info in each.account.episodes])
         return self._playings[0].account.game_seconds
 
     def ticks(self) -> Iterator[JointTick]:

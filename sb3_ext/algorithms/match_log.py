@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.logger import Logger
 
+_MOST_MAPS_ON_CONSOLE = 16
+
 
 class MatchLog:
     """Means over the last `window` seats to finish, from the "match" entry that our envs put in `info`."""
@@ -19,12 +21,18 @@ class MatchLog:
             if match.get("forfeit"):
                 continue
             self._recent[f"win_rate/{match['opponent']}"].append(match["outcome"] > 0)
+            if "map" in match:
+                score = (match["outcome"] + 1) / 2
+                self._recent[f"map_score/{match['map']}"].append(score)
+                self._recent[f"match_up/{match['map']}/{match['opponent']}"].append(score)
             for section, group in (("reward", "rewards"), ("game", "stats")):
                 for name, value in match[group].items():
                     self._recent[f"{section}/{name}"].append(value)
 
     def record(self, logger: Logger) -> None:
+        n_maps = sum(key.startswith("map_score/") for key in self._recent)
+        for_files_only = ("reward/", "match_up/", *["map_score/"] * (n_maps > _MOST_MAPS_ON_CONSOLE))
         for key, values in self._recent.items():
             # The console cuts long keys, and then refuses two that have become equal.
-            on_console = not key.startswith("reward/") and len(key) < 36
+            on_console = not key.startswith(for_files_only) and len(key) < 36
             logger.record(key, float(np.mean(values)), exclude=None if on_console else ("stdout", "log"))

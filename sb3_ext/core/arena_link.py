@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from sb3_ext.games.game import Game
 
 T = TypeVar("T")
+#: The learner's recent scores, by opponent and then by map.
+MapScores = dict[str, dict[str, float]]
 
 
 class EnvRecipe(NamedTuple):
@@ -102,6 +104,16 @@ class ArenaLink(ABC):
     def acting_units(self, view: View) -> ActingUnits:
         """Of all rows, as the matches stand."""
         raise NotImplementedError
+
+    def map_scores(self) -> MapScores:
+        """Those that `map_sampling` draws by. None are given where a gymnasium wrapper has split the batch."""
+        return {}
+
+    def take_map_scores(self, scores: MapScores) -> None:  # noqa: B027
+        """Go on from these."""
+
+    def record_matches(self, infos: list[dict[str, Any]]) -> None:  # noqa: B027
+        """Let games that a copy of this env has finished count for the maps' scores."""
 
     def series(self) -> SeriesLink | None:
         """For whole games apart from the env's own. None where a gymnasium wrapper has split the batch."""

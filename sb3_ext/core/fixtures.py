@@ -19,6 +19,7 @@ class Fixture(NamedTuple):
     seed: int
     opponent: str  # its name among the env's `opponents`
     players: tuple[Player, ...]  # of each side
+    map: str | None = None  # None leaves it to the seed
 
 
 class Result(NamedTuple):
@@ -30,6 +31,7 @@ class Result(NamedTuple):
     stats: list[dict[str, float]]  # of each side
     n_ticks: int
     n_decisions: int  # by members
+    map: str | None = None  # where there are several
 
 
 class Episode(NamedTuple):

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ext.core.arena_link import ArenaLink, Moves, UnitRewards
+from sb3_ext.core.arena_link import ArenaLink, MapScores, Moves, UnitRewards
 from sb3_ext.core.deferred import Deferred, DeferredDict
 from sb3_ext.core.leaning import UNIFORM
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.unit_lists import ActingUnits, Choices, View
 from sb3_ext.envs.forfeits import ForfeitWatch
+from sb3_ext.envs.map_mixture import build_game
+from sb3_ext.envs.match_ups import MatchUps, map_among_several, order_map
 from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, match_info, outcome_of, parse_opponents, plan_seating
 from sb3_ext.envs.pool import Pool, Snapshot
 from sb3_ext.envs.rewards import RewardWeights, SeatRewards
@@ -22,6 +24,7 @@ from sb3_ext.envs.seat_play import SeatPlay
 from sb3_ext.envs.series import Series
 from sb3_ext.envs.turns import alternates, movers
 from sb3_ext.games.game import Game, Units
+from sb3_ext.games.padding import padded
 from sb3_ext.util.capacity import check_memory
 from sb3_ext.util.errors import InputError, as_count, check_choice, check_flag, check_keys, keywords_of, warn
 
@@ -67,6 +70,7 @@ class Arena(ArenaLink):
     :param max_forfeits: how many games in a row a bot may forfeit before `step` raises its error; None is any number
     :param zero_sum: take the other side's weighted reward, or this share of it, from each seat's
     :param opponent_sampling: with "even" or "hardest", each game draws its opponent, leaning from the shares
+    :param map_sampling: the same for its map, where `map` names several, by the results there against that opponent
     """
 
     #: How many games of its own sequence each table skips after being seeded.
@@ -88,6 +92,7 @@ class Arena(ArenaLink):
         max_forfeits: int | None = 2,
         zero_sum: Any = False,
         opponent_sampling: str = UNIFORM,
+        map_sampling: str = UNIFORM,
         **game_kwargs: Any,
     ) -> None:
         check_keys("env setting", game_kwargs, (keywords_of(game_class, Arena) | {"render_mode"}) - {"n_matches"})
@@ -98,7 +103,8 @@ class Arena(ArenaLink):
         self.stagger = as_count("stagger", stagger, 0)
         self.n_rows = as_count("n_envs", n_rows, 1, MAX_ENVS)
 
-        game = game_class(n_matches=1, **game_kwargs)  # its teams decide how many matches are needed
+        self._new_game = partial(build_game, game_class, n_matches=1, **game_kwargs)
+        game = self._new_game()  # its teams decide how many matches are needed
         self.side = None if side is None else as_count("side", side, 0, game.seat_table.n_sides - 1)
         row_bytes = sum(np.zeros(each.shape or (), each.dtype).nbytes for each in game.observation_space.values())
         check_memory("One tick's observations", self.n_rows * row_bytes, "n_envs")
@@ -107,13 +113,13 @@ class Arena(ArenaLink):
         if len(self.tables) > 1:
             game.close()
             try:
-                game = game_class(n_matches=len(self.tables), **game_kwargs)
+                game = self._new_game(n_matches=len(self.tables))
             except MemoryError as error:
                 size = str(error).partition(" for ")[0]
                 raise InputError(f"{len(self.tables):,} matches do not fit in memory. {size}. Lower n_envs.") from None
         self._game = game
         self._seat_table = game.seat_table
-        self._new_game = partial(game_class, n_matches=1, **game_kwargs)
+        self.match_ups = MatchUps(game.map_set, self.shares, map_sampling)
         self._reports_moves = False
         self._last_moves: Moves
         self._last_units: UnitRewards
@@ -204,6 +210,18 @@ class Arena(ArenaLink):
     def acting_units(self, view: View) -> ActingUnits:
         return self.game.acting_units(self._seats, view)
 
+    def map_scores(self) -> MapScores:
+        return self.match_ups.scores()
+
+    def take_map_scores(self, scores: MapScores) -> None:
+        self.match_ups.restore(scores)
+
+    def record_matches(self, infos: list[dict[str, Any]]) -> None:
+        matches = [info["match"] for info in infos if "match" in info and info["match"]["opponent"] != SELF]
+        for match in matches[:: min(self._seat_table.team_sizes)]:  # each of a team's rows reports it
+            if match["forfeit"] is None:
+                self.match_ups.record(match["opponent"], match.get("map"), match["outcome"])
+
     def series(self) -> Series:
         return Series(self, self._new_game, self._checkpoints, self._forfeits)
 
@@ -230,6 +248,7 @@ class Arena(ArenaLink):
         self._is_guest[self._seats[rows]] = False
         bot = None if opponent in (SELF, POOL, *self._checkpoints) else opponent
         self.game.rngs[match] = np.random.default_rng(self._streams[match].spawn(1)[0])
+        order_map(self.game, match, self.match_ups.draw(opponent, self._rng))
         self.game.reset(match, tuple(None if each == side else bot for each in range(n_sides)))
 
     def reset(self) -> None:
@@ -342,12 +361,16 @@ class Arena(ArenaLink):
             sitting.snapshot.record(outcome_of(sitting.side, winner))
         if forfeit is None and self.tables[match].opponent is None:
             self.leaning.record(sitting.opponent, outcome_of(sitting.side, winner))
+        map_name = map_among_several(self.game, match)
+        if forfeit is None:
+            self.match_ups.record(sitting.opponent, map_name, outcome_of(sitting.side, winner))
         rows = self._rows(match)
         for row in range(rows.start, rows.stop):
             side = int(self._seat_table.side_of[self._seats[row]])
             stats = self.game.stats(match, side)
             rewards = dict(zip(self.game.reward_names, self._returns[row].tolist(), strict=True))
-            infos[row] |= match_info(sitting.opponent, side, outcome_of(side, winner), forfeit, stats, rewards)
+            outcome = outcome_of(side, winner)
+            infos[row] |= match_info(sitting.opponent, side, outcome, forfeit, stats, rewards, map_name)
 
     def restart(self, step: Step, defers: bool = False) -> None:
         """Put the finished rows' last observations in their infos, and begin new games at their tables."""
@@ -365,7 +388,11 @@ class Arena(ArenaLink):
             self._begin(int(match))
 
     def pictures(self) -> list[np.ndarray]:
-        """One for each row."""
+        """One for each row, all of one size."""
+        pictures = [np.asarray(self.game.render(match)) for match in range(len(self.tables))]
+        shape = np.max([picture.shape for picture in pictures], axis=0)
         return [
-            picture for match, table in enumerate(self.tables) for picture in [self.game.render(match)] * table.n_rows
+            padded(picture, shape)
+            for picture, table in zip(pictures, self.tables, strict=True)
+            for _ in range(table.n_rows)
         ]

@@ -48,10 +48,18 @@ def outcome_of(side: int, winner: int | None) -> int:
 
 
 def match_info(
-    opponent: str, side: int, outcome: int, forfeit: str | None, stats: dict[str, float], rewards: dict[str, float]
+    opponent: str,
+    side: int,
+    outcome: int,
+    forfeit: str | None,
+    stats: dict[str, float],
+    rewards: dict[str, float],
+    map_name: str | None,
 ) -> dict[str, Any]:
-    """What a seat's `info` says of its finished match."""
+    """What a seat's `info` says of its finished match. It names the map only where there are several."""
     match = {"opponent": opponent, "side": side, "outcome": outcome, "forfeit": forfeit}
+    if map_name is not None:
+        match["map"] = map_name
     success = {"is_success": outcome > 0} if forfeit is None else {}
     return {**success, "match": {**match, "stats": stats, "rewards": rewards}}
 

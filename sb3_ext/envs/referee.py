@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sb3_ext.core.fixtures import Fixture, Player, Result, Team
+from sb3_ext.envs.match_ups import map_among_several, order_map
 from sb3_ext.envs.opponents import Opponent
 from sb3_ext.envs.seat_play import SeatPlay
 from sb3_ext.games.game import Game
@@ -30,6 +31,7 @@ class _Round:
         started = time.perf_counter()
         for match, fixture in enumerate(fixtures):
             game.rngs[match] = np.random.default_rng(fixture.seed)
+            order_map(game, match, fixture.map)
             self._begin(match, fixture.players)
         self.seconds += time.perf_counter() - started
 
@@ -81,6 +83,7 @@ class _Round:
             stats=[game.stats(match, side) for side in range(game.seat_table.n_sides)],
             n_ticks=self._n_ticks,
             n_decisions=int(self._turns[seats].sum()),
+            map=map_among_several(game, match),
         )
 
     def results(self) -> list[Result]:

@@ -10,7 +10,7 @@ from sb3_ext.envs.opponents import ListReader, Opponent
 from sb3_ext.games.game import Game
 
 
-def _lists_match_boards(game_class: type[Game]) -> bool:
+def lists_match_boards(game_class: type[Game]) -> bool:
     """False for a subclass that changes `observe`, and inherits lists that know nothing of that."""
     definers = (vars(cls) for cls in game_class.__mro__ if {"observe", "acting_units"} & vars(cls).keys())
     return "acting_units" in next(definers)
@@ -23,7 +23,7 @@ class SeatPlay:
         self.game = game
         self.sheet = ActionSheet(game)
         self._memories: list[Any] = [None] * game.n_seats
-        self._trusts_lists = _lists_match_boards(type(game))
+        self._trusts_lists = lists_match_boards(type(game))
 
     def can_list(self, view: View) -> bool:
         return self._trusts_lists and self.game.can_list(view)

@@ -75,6 +75,7 @@ class Series:
         n_sides = self._seats.n_sides
         seeds = rng.integers(2**63, size=n_episodes).tolist()
         first_side = int(rng.integers(n_sides))
+        maps = [self._arena.match_ups.draw(opponent, rng) for _ in range(n_episodes)]
         for episode in range(n_episodes):
             side = (first_side + episode) % n_sides
             seed = seeds[episode]
@@ -83,7 +84,8 @@ class Series:
             elif self._arena.side is not None:
                 side = self._arena.side
             for member, other in meetings:
-                yield Fixture(seed, opponent, tuple(member if each == side else other for each in range(n_sides)))
+                players = tuple(member if each == side else other for each in range(n_sides))
+                yield Fixture(seed, opponent, players, maps[episode])
 
     def draw(self, n_directions: int, n_episodes: int, rng: np.random.Generator) -> list[Fixture]:
         self._snapshots.clear()
@@ -96,6 +98,7 @@ class Series:
 
     def _record(self, fixture: Fixture, outcome: int) -> None:
         self._arena.leaning.record(fixture.opponent, outcome)
+        self._arena.match_ups.record(fixture.opponent, fixture.map, outcome)
         for player in fixture.players:
             if id(player) in self._snapshots:
                 self._snapshots[id(player)].record(outcome)
@@ -114,7 +117,7 @@ class Series:
             rewards = dict(
                 zip(self._arena.game.reward_names, result.rewards[is_own].mean(axis=0).tolist(), strict=True)
             )
-            info = match_info(fixture.opponent, side, outcome, result.forfeit, result.stats[side], rewards)
+            info = match_info(fixture.opponent, side, outcome, result.forfeit, result.stats[side], rewards, result.map)
             total = np.nan
             if result.forfeit is None:
                 total = float(totals[is_own].mean())

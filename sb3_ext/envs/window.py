@@ -30,7 +30,9 @@ class Window:
     def show(self, picture: np.ndarray) -> None:
         pygame = self._pygame
         surface = pygame.surfarray.make_surface(picture.swapaxes(0, 1))
-        screen = pygame.display.get_surface() or pygame.display.set_mode(surface.get_size())
+        screen = pygame.display.get_surface()
+        if screen is None or screen.get_size() != surface.get_size():  # the next game may be on another map
+            screen = pygame.display.set_mode(surface.get_size())
         screen.blit(surface, (0, 0))
         pygame.display.flip()
         for event in pygame.event.get():

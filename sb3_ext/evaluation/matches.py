@@ -15,10 +15,12 @@ from sb3_ext.core.randomness import one_thread
 from sb3_ext.core.unit_lists import Choices
 from sb3_ext.envs.arena import Arena
 from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
+from sb3_ext.games.map_set import names_several
 from sb3_ext.games.program import is_program
 from sb3_ext.registry import (
     TEST_SEEDS,
     check_env_settings,
+    default_settings,
     game_ids,
     game_of,
     game_settings,
@@ -62,11 +64,26 @@ class Contest:
         if not name:
             return self
         if name in game_ids():
-            return replace(self, env_id=name)
+            contest = replace(self, env_id=name)
+            lists_env_ids = "map" not in game_settings(name) and contest.maps()
+            return contest._with_map([name]) if lists_env_ids else contest
         if "map" not in game_settings(env_id := str(self.resolved().env_id)):
             relatives = [other for other in game_ids() if game_of(other) == game_of(env_id)]
             check_choice(f"map for {env_id}", name, relatives)
-        return replace(self, env_kwargs={**(self.env_kwargs or {}), "map": name})
+        return self.on_listed_map(name) if name in self.maps() else self._with_map(name)
+
+    def on_listed_map(self, name: str) -> "Contest":
+        """The others stay, with no share, so that boards are padded as they were in training."""
+        return self._with_map({each: int(each == name) for each in self.maps()})
+
+    def _with_map(self, setting: Any) -> "Contest":
+        return replace(self, env_kwargs={**(self.env_kwargs or {}), "map": setting})
+
+    def maps(self) -> list[str]:
+        """Those that its `map` lists, if any."""
+        contest = self.resolved()
+        setting = (default_settings(str(contest.env_id)) | (contest.env_kwargs or {})).get("map")
+        return list(map(str, setting)) if names_several(setting) else []  # type: ignore[arg-type]
 
     def resolved(self) -> "Contest":
         """With the env's id and settings filled in from the checkpoint."""
@@ -256,6 +273,15 @@ def _row(contest: Contest, played: _Played) -> dict[str, Any]:
     }
 
 
+def _on_each_listed_map(contest: Contest) -> list[Contest]:
+    """Itself, unless its `map` names several."""
+    if not contest.maps():
+        return [contest]
+    with closing((venue := Venue(contest, 1)).env):
+        map_set = venue.game.map_set
+    return [contest] if map_set is None else [contest.on_listed_map(name) for name in map_set.played]
+
+
 def evaluate_all(
     contest: Contest,
     opponents: Sequence[str] | None,
@@ -264,7 +290,7 @@ def evaluate_all(
     jobs: Jobs = ONE_JOB,
 ) -> Iterator[dict[str, Any]]:
     """On each map against each opponent, or the game's usual ones. All are checked before this returns."""
-    places = [contest.on_map(name) for name in maps or [""]]
+    places = [contest.on_map(name) for name in maps] if maps else _on_each_listed_map(contest)
     if not opponents:
         with closing((venue := Venue(places[0], 1)).env):
             opponents = venue.game.default_opponents or venue.game.bot_names

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import TrainFreq
 from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.core.arena_link import arena_of
+from sb3_ext.core.arena_link import MapScores, arena_of
 from sb3_ext.core.deferred import Deferred
 from sb3_ext.core.layout import has_decision
 from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource, mask_entry_in
@@ -40,6 +40,7 @@ class Orders:
     gamma: float
     discount_ticks: bool
     use_masking: bool = True
+    map_scores: MapScores = field(default_factory=dict)  # of the learner's own env, which hears of every part's games
 
     def can_use(self, earlier: Any) -> bool:
         """Whether a rollout played under earlier orders serves an update under these."""
@@ -141,6 +142,10 @@ class Collector(ABC, Generic[OrdersT]):
             self.arena.bind_learner(agent, progress_remaining)
             self.arena.update_pool(step)
 
+    def take_map_scores(self, orders: Orders) -> None:
+        if self.arena is not None:
+            self.arena.take_map_scores(orders.map_scores)
+
     def begin(self, first_obs: Any) -> None:
         self.last_obs = first_obs
         self.masks = MaskSource(self.env, is_game=self.arena is not None)
@@ -150,6 +155,7 @@ class Collector(ABC, Generic[OrdersT]):
         self.orders = orders
         self.policy.set_training_mode(False)
         self.seat_learner(orders.step, orders.progress_remaining)
+        self.take_map_scores(orders)
 
     @property
     def mask_source(self) -> str:

@@ -63,6 +63,7 @@ class EnvPart:
             statistics.copy_to(normalizer)
         if collector.last_obs is None:
             collector.seat_learner(orders.step, orders.progress_remaining)
+            collector.take_map_scores(orders)
             collector.begin(collector.env.reset())
         ticks = []
         seconds = []

@@ -141,10 +141,12 @@ class RolloutWorkers:
         return Harvest(kept, dropped, seconds_waited, figures)
 
     def _take_in(self, report: Report, statistics: Statistics | None) -> None:
-        """Even a rollout that is too old to learn from counts for the normalisation and the monitor file."""
+        """Even a rollout that is too old to learn from counts for the normalisation, the monitor file and the maps."""
         if statistics is not None:
             statistics.add(report.moments)
         write_to_monitor_file(self._local.env, report.episodes)
+        if self._local.arena is not None:
+            self._local.arena.record_matches(report.episodes)
 
     def close(self) -> None:
         self._workers.close()

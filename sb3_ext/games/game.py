@@ -12,6 +12,7 @@ from gymnasium import spaces
 from sb3_ext.core.layout import ActionLayout, sample_legal
 from sb3_ext.core.spaces import action_layout
 from sb3_ext.core.unit_lists import ActingUnits, View
+from sb3_ext.games.map_set import MapSet
 from sb3_ext.games.seats import SeatTable, shared_seat_table
 from sb3_ext.util.errors import InputError
 
@@ -63,6 +64,9 @@ class Game(ABC):
     observation_settings: ClassVar[Sequence[str]] = ()
     #: For results, where all matches are on one map.
     map_name: str | None = None
+    #: Whether it takes a list as its `map`, and keeps a `map_set`. Any other game is then built for each match and map.
+    takes_several_maps: ClassVar[bool] = False
+    map_set: MapSet | None = None
     team_size: int = 1
     #: Whether `step` may be called while some matches are finished, and spends nothing on those. What it reports of
     #: them is ignored. Otherwise MARS keeps them busy with games that do not count.
@@ -117,6 +121,10 @@ class Game(ABC):
     @abstractmethod
     def winner(self, match: int) -> int | None:
         """The side that won a finished match, or None for a draw."""
+
+    def map_of(self, match: int) -> str | None:
+        """Where `map` names several, the one that the match is on, as it is spelled there."""
+        return self.map_set.name_of(match) if self.map_set is not None and self.map_set.is_mixed else self.map_name
 
     def can_list(self, view: View) -> bool:
         """Whether `acting_units` gives this view. Networks that read no more are then spared `observe`."""

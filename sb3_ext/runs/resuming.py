@@ -80,9 +80,11 @@ def _pool_from(saved: dict[str, Any], model: Any) -> tuple[list[Snapshot], list[
 
 
 def write_resume_file(path: Path, model: Any, evaluation: EvalCallback | None) -> None:
+    arena = arena_of(model.env)
     state = {
         "model": model.resume_state(),
         "pools": [_pool_as_data(*pool.state()) for pool in _pools_of(model.env)],
+        "map_scores": {} if arena is None else arena.map_scores(),
         "normalizer": _attributes(model.get_vec_normalize_env(), _NORMALIZER_STATE),
         "evaluation": _attributes(evaluation, _EVALUATION_STATE),
         "log_folder": model.logger.dir if model.tensorboard_log else None,
@@ -107,6 +109,8 @@ def restore(state: dict[str, Any], model: Any, evaluation: EvalCallback | None) 
         buffer.device = model.device
     for pool, saved in zip(_pools_of(model.env), state["pools"], strict=False):
         pool.restore(_pool_from(saved, model))
+    if (arena := arena_of(model.env)) is not None:
+        arena.take_map_scores(state.get("map_scores", {}))
     if (normalizer := model.get_vec_normalize_env()) is not None:
         _set_attributes(normalizer, state["normalizer"], _NORMALIZER_STATE)
     if evaluation is not None:

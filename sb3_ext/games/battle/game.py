@@ -1,6 +1,7 @@
 """MAgent2's Battle as a `Game`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -15,6 +16,7 @@ from sb3_ext.games.battle.bots import team_actions
 from sb3_ext.games.battle.engine import Engine
 from sb3_ext.games.battle.observation import ALLY_HEALTH, LIMITS, N_GLOBALS, RADIUS, VIEW
 from sb3_ext.games.game import Game, Tick
+from sb3_ext.games.map_set import MapSet
 from sb3_ext.util.errors import InputError, as_count, as_number
 
 MAX_TEAM_SIZE = 500
@@ -22,7 +24,7 @@ _LAST_TURNS = 3  # in which a blow counts towards a kill
 
 
 class BattleGame(Game):
-    """:param map: a bundled layout's name, or a file's path; by default an open field of `map_size`
+    """:param map: a bundled layout's name, a file's path, or several; by default an open field of `map_size`
     :param team_share: how much of each reward is the team's mean, and not the agent's own
     """
 
@@ -30,12 +32,14 @@ class BattleGame(Game):
     default_reward_weights = MappingProxyType({"magent": 1})
     bot_names = ("random", "scripted")
     turns_alternate = False
+    takes_several_maps = True
+    map_set: MapSet[maps.Map]
     render_fps = 5
 
     def __init__(
         self,
         n_matches: int,
-        map: str | Path | None = None,
+        map: str | Path | Sequence[str] | Mapping[str, float] | None = None,
         map_size: int | None = None,
         team_size: int = 6,
         team_share: float = 0.0,
@@ -46,8 +50,12 @@ class BattleGame(Game):
             raise InputError("A map has its own size: set map or map_size, not both.")
         self.team_size = size = as_count("team_size", team_size, 1, MAX_TEAM_SIZE)
         map_size = 12 if map_size is None else map_size
-        self.map = maps.open_field(map_size, size) if map is None else maps.load_map(map, size)
-        self.map_name, self._spawns = self.map.name, self.map.spawns
+        if map is None:
+            self.map_set = MapSet(map_size, n_matches, partial(maps.open_field, team_size=size))
+        else:
+            self.map_set = MapSet(map, n_matches, partial(maps.load_map, team_size=size))
+        self.map = self.map_set.first
+        self.map_name = None if self.map_set.has_choice else self.map.name
         self.team_share = as_number("team_share", team_share, 0, 1)
         self.max_steps = as_count("max_steps", max_steps, 1, 10**6)
         self.action_space = spaces.Discrete(N_ACTIONS)
@@ -59,12 +67,14 @@ class BattleGame(Game):
         agents = (n_matches, 2, size)
         self.is_alive, self.places = np.zeros(agents, bool), np.zeros((*agents, 2), np.int64)
         self.views, self.turns = np.zeros((*agents, *VIEW), np.uint8), np.zeros(n_matches, np.int64)
-        self.engines = [
-            Engine(self.map.walls, *own) for own in zip(self.is_alive, self.places, self.views, strict=True)
-        ]
+        self.engines = [self._new_engine(match) for match in range(n_matches)]
+        self._shapes = np.tile(self.map.walls.shape, (n_matches, 1))  # [M, 2] of each match's map
         self._actions = np.full(agents, STAY)
         self._targets = np.full((_LAST_TURNS, *agents), -1)  # whom each agent struck at, by turn
         self._killers = np.zeros((n_matches, 2), np.int64)
+
+    def _new_engine(self, match: int) -> Engine:
+        return Engine(self.map_set.of(match).walls, self.is_alive[match], self.places[match], self.views[match])
 
     @property
     def health(self) -> np.ndarray:
@@ -73,8 +83,13 @@ class BattleGame(Game):
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
         rng = self.rngs[match]
-        left = rng.choice(self._spawns, self.team_size, replace=False)
-        right = np.column_stack([left[:, 0], self.map.walls.shape[1] - 1 - left[:, 1]])
+        before = self.map_set.of(match)
+        field = self.map_set.begin(match, rng)
+        if field is not before:
+            self.engines[match] = self._new_engine(match)
+            self._shapes[match] = field.walls.shape
+        left = rng.choice(field.spawns, self.team_size, replace=False)
+        right = np.column_stack([left[:, 0], field.walls.shape[1] - 1 - left[:, 1]])
         self.engines[match].reset(np.array([left, right]), int(rng.integers(1, 2**31 - 1)))
         self.turns[match], self._actions[match], self._targets[:, match], self._killers[match] = 0, STAY, -1, 0
 
@@ -84,7 +99,7 @@ class BattleGame(Game):
     to_move = alive
 
     def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
-        return observation.observe(self.is_alive, self.places, self.views, self.map.walls.shape, seats)
+        return observation.observe(self.is_alive, self.places, self.views, self._shapes, seats)
 
     def _struck_at(self, actions: np.ndarray) -> np.ndarray:
         """[M, 2, T] the enemy that each agent's action strikes at, or -1."""
@@ -125,7 +140,8 @@ class BattleGame(Game):
 
     def render(self, match: int) -> np.ndarray:
         blows = STEPS[self._actions[match]] * (self._actions[match] >= N_MOVES)[..., None]
-        return drawing.draw(self.map.walls, self.places[match], self.health[match], blows, int(self.turns[match]))
+        walls = self.map_set.of(match).walls
+        return drawing.draw(walls, self.places[match], self.health[match], blows, int(self.turns[match]))
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
         if name == "random":
@@ -134,6 +150,7 @@ class BattleGame(Game):
         for team in np.unique(seats // self.team_size).tolist():
             match, side = divmod(team, 2)
             noise = self.rngs[match].random((self.team_size, N_ACTIONS))
-            actions[match, side] = team_actions(self.map.walls, self.places[match], health[match], side, noise)
+            walls = self.map_set.of(match).walls
+            actions[match, side] = team_actions(walls, self.places[match], health[match], side, noise)
         actions[:, 1] = MIRRORED[actions[:, 1]]
         return actions.ravel()[seats]

@@ -1,6 +1,7 @@
 """Walls from a plain-text layout, and where the teams may start."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ class Map:
     name: str
     walls: np.ndarray  # [H, W], with the outer wall
 
-    @property
+    @cached_property
     def spawns(self) -> np.ndarray:
         """[N, 2] The (y, x) in the left third that are free, and free in the mirror too."""
         return np.argwhere(~(self.walls | self.walls[:, ::-1])[:, : 1 + (self.walls.shape[1] - 2) // 3])

@@ -11,7 +11,7 @@ VIEW, N_GLOBALS = (2 * RADIUS + 1, 2 * RADIUS + 1, len(LIMITS)), 6
 
 
 def _legal_actions(views: np.ndarray, places: np.ndarray, span: np.ndarray) -> np.ndarray:
-    """[B, 21] from views [B, 13, 13, 5], and places [B, 2] from 0 to `span`.
+    """[B, 21] from views [B, 13, 13, 5], and places [B, 2] from 0 to `span` [B, 2].
 
     Blows land before anyone moves, so only one at an enemy can hit.
     """
@@ -20,21 +20,23 @@ def _legal_actions(views: np.ndarray, places: np.ndarray, span: np.ndarray) -> n
     mask[:, :N_MOVES] = ~targets[:, :N_MOVES, [WALL, ALLY, ENEMY]].any(axis=2)
     mask[:, STAY] = True
     reached = places[:, None] + STEPS  # a view shows what lies past the outer wall as free
-    return mask & ((reached > 0) & (reached < span)).all(axis=2)
+    return mask & ((reached > 0) & (reached < span[:, None])).all(axis=2)
 
 
 def observe(
-    alive: np.ndarray, all_places: np.ndarray, all_views: np.ndarray, shape: tuple[int, ...], seats: np.ndarray
+    alive: np.ndarray, all_places: np.ndarray, all_views: np.ndarray, shapes: np.ndarray, seats: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """For seats [B], from the engines' arrays [M, 2, T, ...] and the map's shape."""
+    """For seats [B], from the engines' arrays [M, 2, T, ...] and their maps' shapes [M, 2]."""
     matches, sides, agents = np.unravel_index(seats, alive.shape)
     views, places = all_views[matches, sides, agents], all_places[matches, sides, agents]
     offsets, enemies = all_places[matches, 1 - sides] - places[:, None], alive[matches, 1 - sides]
     nearest = offsets[np.arange(len(seats)), np.where(enemies, np.square(offsets).sum(axis=2), np.inf).argmin(1)]
 
-    span, mirrored = np.array(shape) - 1, sides == 1
+    span = shapes[matches] - 1
+    mirrored = sides == 1
     views[mirrored] = views[mirrored, :, ::-1]
-    places[mirrored, 1], nearest[mirrored, 1] = span[1] - places[mirrored, 1], -nearest[mirrored, 1]
+    places[mirrored, 1] = span[mirrored, 1] - places[mirrored, 1]
+    nearest[mirrored, 1] *= -1
 
     vectors = np.hstack([2 * places / span - 1, nearest / span * enemies.any(axis=1, keepdims=True)])
     summary = np.column_stack([vectors, alive[matches, sides].mean(axis=1), enemies.mean(axis=1)])

@@ -1,6 +1,6 @@
 """The hex battle as a `Game`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -13,8 +13,9 @@ from sb3_ext.core.spaces import mask_space
 from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.games.game import Game, Tick
 from sb3_ext.games.hexbattle import batch, drawing, observation, opening, pointer
-from sb3_ext.games.hexbattle.maps import load_map
+from sb3_ext.games.hexbattle.maps import Map, load_map
 from sb3_ext.games.hexbattle.state import BATTLE, CREATURES, NOBODY
+from sb3_ext.games.map_set import MapSet
 from sb3_ext.util.errors import as_count, as_number, check_flag
 
 _ILLEGAL_REWARD = -100
@@ -28,7 +29,7 @@ def _lead(values: np.ndarray) -> np.ndarray:
 class HexBattleGame(Game):
     """A tick is one action, with all the moves of a bot that follow it. The last six settings are vcmi-gym's.
 
-    :param map: a bundled map's name, or a file's path. Each battle draws two of its armies.
+    :param map: a bundled map's name, a file's path, or several. Each battle draws two of its armies.
     :param max_steps: a side's actions until the battle is cut short, as a draw
     """
 
@@ -36,6 +37,8 @@ class HexBattleGame(Game):
     default_reward_weights = MappingProxyType({"vcmi": 1})
     bot_names = batch.BOT_NAMES
     skips_finished = True
+    takes_several_maps = True
+    map_set: MapSet[Map]
     turns_alternate = False  # the stacks move in the order of their speed
     render_fps = 3
     controls = pointer.CONTROLS
@@ -43,7 +46,7 @@ class HexBattleGame(Game):
     def __init__(
         self,
         n_matches: int,
-        map: str | Path = "train",
+        map: str | Path | Sequence[str] | Mapping[str, float] = "train",
         obstacles: bool = True,
         max_steps: int = batch.MAX_STEPS,
         step_reward_mult: float = 1,
@@ -54,7 +57,9 @@ class HexBattleGame(Game):
         reward_army_value_ref: float = 1000,
     ) -> None:
         super().__init__(n_matches)
-        self.map_name, self.armies = load_map(map)
+        self.map_set = MapSet(map, n_matches, load_map)
+        self.map_name = None if self.map_set.has_choice else self.map_set.first.name
+        self.armies = self.map_set.first.armies
         self.obstacles, self.max_steps = check_flag("obstacles", obstacles), as_count("max_steps", max_steps, 1, 10**6)
         self.step_reward_mult = as_number("step_reward_mult", step_reward_mult)
         self.step_reward_fixed = as_number("step_reward_fixed", step_reward_fixed)
@@ -69,8 +74,9 @@ class HexBattleGame(Game):
         self._paid = np.zeros((3, n_matches, 2))  # how much of "value", "damage" and "lead" each seat has been paid for
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
+        armies = self.map_set.begin(match, self.rngs[match]).armies
         first, other, seed = self.rngs[match].integers(2**63, size=3).tolist()
-        pair = self.armies[[first % (n := len(self.armies)), (first + 1 + other % (n - 1)) % n]]
+        pair = armies[[first % (n := len(armies)), (first + 1 + other % (n - 1)) % n]]
         opening.start(self.battles, match, CREATURES, pair, seed, self.obstacles)
         self._bots[match] = [NOBODY if name is None else self.bot_names.index(name) for name in bots]
         self._movers[match] = batch.let_bots_play(self.battles, match, self._bots[match], self.max_steps)

@@ -19,10 +19,10 @@ FIRST_OPTIONS = np.cumsum([0, *NVEC[:-1]])
 _OPPOSITE = np.array([2, 3, 0, 1])
 _TURNED = (np.arange(NVEC[0]), *[_OPPOSITE] * 4, np.arange(NVEC[5]), np.arange(NVEC[6])[::-1])
 # For each of a cell's 78 options, the one that it becomes on a turned board: within its component, and among all.
-_TURNED_CHOICES = np.concatenate(_TURNED)
-TURNED_OPTIONS = _TURNED_CHOICES + np.repeat(FIRST_OPTIONS, NVEC)
+TURNED_CHOICES = np.concatenate(_TURNED)
+TURNED_OPTIONS = TURNED_CHOICES + np.repeat(FIRST_OPTIONS, NVEC)
 
 
 def turn_actions(actions: np.ndarray) -> np.ndarray:
     """Actions [..., H, W, 7] between the engine's view and player 1's, either way."""
-    return _TURNED_CHOICES[actions[..., ::-1, ::-1, :] + FIRST_OPTIONS]
+    return TURNED_CHOICES[actions[..., ::-1, ::-1, :] + FIRST_OPTIONS]

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from numba import njit
 
+from sb3_ext.games.boards import Boards, board_in
 from sb3_ext.games.microrts import java
 from sb3_ext.games.microrts.actions import ATTACK, HARVEST, MOVE, PRODUCE, RETURN, UNIT_TYPES
 from sb3_ext.games.microrts.unit_table import (
@@ -129,48 +130,79 @@ def _sum_up(units: np.ndarray, side: int, time: int, held: int, rules: np.ndarra
 
 
 @njit(cache=True)
-def _write(
-    units: np.ndarray, side: int, time: int, held: int, rules: np.ndarray, planes: np.ndarray, summary: np.ndarray
-) -> None:
-    if side:
-        units = units.copy()
-        units[:, DIRECTION] ^= 2
-        for column, size in ((Y, 0), (GOAL_Y, 0), (X, 1), (GOAL_X, 1)):
-            units[:, column] = planes.shape[size] - 1 - units[:, column]
-    _mark_orders(units, side, time, rules, planes)
-    _mark_bearings(units, side, planes)
-    _sum_up(units, side, time, held, rules, summary)
+def _mark_walls(walls: np.ndarray, side: int, planes: np.ndarray) -> None:
+    """From the engine's own [H * W]."""
+    for tile, is_wall in enumerate(walls):
+        if is_wall:
+            y, x = divmod(len(walls) - 1 - tile if side else tile, planes.shape[1])
+            planes[y, x, WALL] = FULL
+
+
+@njit(cache=True)
+def _turned(units: np.ndarray, height: int, width: int) -> np.ndarray:
+    """As player 1 sees them."""
+    units = units.copy()
+    for unit in units:
+        unit[DIRECTION] ^= 2
+        for column, size in ((Y, height), (GOAL_Y, height), (X, width), (GOAL_X, width)):
+            unit[column] = size - 1 - unit[column]
+    return units
 
 
 class Details(NamedTuple):
-    """All that they are made from, for R of a batch's rows."""
+    """All that they are made from, for R of a batch's B rows."""
 
     rows: np.ndarray  # [R]
     sides: np.ndarray  # [R]
     times: np.ndarray  # [R]
     table: UnitTable
-    walls: np.ndarray  # [H, W]
+    walls: list[np.ndarray]  # each [H, W]
 
-    def encode(self, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """Planes [B, H, W, N_DETAILS] and globals [B, N_GLOBALS], from each side's point of view. Other rows are 0."""
-        planes = np.zeros((n_rows, *self.walls.shape, N_DETAILS), np.uint8)
-        summaries = np.zeros((n_rows, N_GLOBALS), np.float32)
-        planes[self.rows, :, :, WALL] = FULL * np.array([self.walls, self.walls[::-1, ::-1]], np.uint8)[self.sides]
-        _write_rows(self.rows, self.sides, self.times, self.table, _rules(), planes, summaries)
-        return planes, summaries
+    def encode(self, boards: Boards, board_of_row: np.ndarray) -> np.ndarray:
+        """Fill in the boards' last planes, and return the globals [B, N_GLOBALS]. Other rows than the R are left 0.
+
+        :param board_of_row: [B] its place among the boards, or -1 for a row that needs only its globals
+        """
+        summaries = np.zeros((len(board_of_row), N_GLOBALS), np.float32)
+        if len(self.rows):
+            _sum_up_rows(self.rows, self.sides, self.times, self.table, _rules(), summaries)
+            walls = np.concatenate(self.walls, axis=None)
+            ends = np.cumsum([each.size for each in self.walls])
+            _mark_boards(boards, board_of_row[self.rows], self.sides, self.times, self.table, walls, ends, _rules())
+        return summaries
 
 
 @njit(cache=True)
-def _write_rows(
-    rows: np.ndarray,
-    sides: np.ndarray,
-    times: np.ndarray,
-    table: UnitTable,
-    rules: np.ndarray,
-    planes: np.ndarray,
-    summaries: np.ndarray,
+def _sum_up_rows(
+    rows: np.ndarray, sides: np.ndarray, times: np.ndarray, table: UnitTable, rules: np.ndarray, summaries: np.ndarray
 ) -> None:
     for index, row in enumerate(rows):
         units = table.units[table.bounds[index] : table.bounds[index + 1]]
         side = sides[index]
-        _write(units, side, times[index], table.resources[index, side], rules, planes[row], summaries[row])
+        _sum_up(units, side, times[index], table.resources[index, side], rules, summaries[row])
+
+
+@njit(cache=True)
+def _mark_boards(
+    boards: Boards,
+    places: np.ndarray,
+    sides: np.ndarray,
+    times: np.ndarray,
+    table: UnitTable,
+    walls: np.ndarray,
+    ends: np.ndarray,
+    rules: np.ndarray,
+) -> None:
+    """:param walls: those of all R maps in one row, in which each ends at its entry of `ends` [R]"""
+    for index, place in enumerate(places):
+        if place < 0:
+            continue
+        planes = board_in(boards, place)[:, :, -N_DETAILS:]
+        height, width, _ = planes.shape
+        side = sides[index]
+        units = table.units[table.bounds[index] : table.bounds[index + 1]]
+        if side:
+            units = _turned(units, height, width)
+        _mark_walls(walls[ends[index] - height * width : ends[index]], side, planes)
+        _mark_orders(units, side, times[index], rules, planes)
+        _mark_bearings(units, side, planes)

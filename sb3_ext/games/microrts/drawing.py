@@ -51,8 +51,9 @@ def _draw_unit(pen: ImageDraw.ImageDraw, unit: Any, kind: str, tile: int) -> Non
         pen.rectangle((x - radius, y - radius, x + radius * (2 * health - 1), y - radius + tile / 8), "darkred")
 
 
-def draw(match: Match, walls: np.ndarray) -> np.ndarray:
+def draw(match: Match) -> np.ndarray:
     """The picture [576, 768, 3], with no fog."""
+    walls = match.map.walls
     tile, state = BOARD_PIXELS // max(walls.shape), match.state
     ground = np.where(walls[..., None], _WALL, _GROUND).astype(np.uint8).repeat(tile, axis=0).repeat(tile, axis=1)
     if tile >= 8:

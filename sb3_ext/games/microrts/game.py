@@ -1,6 +1,6 @@
 """Gym-µRTS as a `Game`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -10,24 +10,35 @@ import numpy as np
 
 from sb3_ext.core.unit_lists import ActingUnits, View, Window
 from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick
-from sb3_ext.games.microrts.actions import MOVE, NOOP, NVEC, TURNED_OPTIONS, turn_actions
+from sb3_ext.games.map_set import MapSet
+from sb3_ext.games.microrts.actions import NVEC, turn_actions
 from sb3_ext.games.microrts.bots import BOT_CLASSES
+from sb3_ext.games.microrts.buffers import Buffers
 from sb3_ext.games.microrts.details import Details, detailed_space
 from sb3_ext.games.microrts.drawing import draw
-from sb3_ext.games.microrts.maps import load_map
+from sb3_ext.games.microrts.maps import Map
 from sb3_ext.games.microrts.match import ORDER_REWARDS, Match
-from sb3_ext.games.microrts.observation import N_PLANES, spaces_for
+from sb3_ext.games.microrts.observation import spaces_for
+from sb3_ext.games.microrts.random_maps import RandomMaps, maps_named
 from sb3_ext.games.microrts.readings import Reading
 from sb3_ext.games.microrts.unit_table import read_units
 from sb3_ext.games.microrts.watchdog import Failure, run_watched
+from sb3_ext.games.padding import corner
 from sb3_ext.util.errors import InputError, as_count, as_number, check_flag
+
+BY_SIZE = "by_size"
+_COMPETITION_TICKS = {8: 3000, 16: 4000, 24: 5000, 32: 6000, 64: 8000}  # by the side of the map
+
+
+def _competition_ticks(shape: tuple[int, ...]) -> int:
+    return _COMPETITION_TICKS[min(_COMPETITION_TICKS, key=lambda side: abs(side - max(shape)))]
 
 
 class MicroRTSGame(Game):
     """The engine's bots give their own orders inside `step`, so their seats never have a decision.
 
-    :param map: a bundled map's name, or the path of an XML file
-    :param max_steps: ticks until a match is cut short, as a draw
+    :param map: a bundled map's name, the path of an XML file, a size such as "random16x16", or several of these
+    :param max_steps: ticks until a match is cut short, as a draw, or "by_size" for the competition's limits
     :param skip_idle_ticks: a side decides only when some unit can do more than wait. Otherwise every
         tick is a decision, as in the paper.
     :param details: add the planes and globals of `details.py`, whenever a seat decides or its match has ended
@@ -43,101 +54,109 @@ class MicroRTSGame(Game):
     observation_settings = ("partial_observability", "details")
     turns_alternate = False
     takes_narrow_actions = True
+    takes_several_maps = True
+    map_set: MapSet[Map | RandomMaps]
     render_fps = 60
 
     def __init__(
         self,
         n_matches: int,
-        map: str | Path = "basesWorkers16x16",
-        max_steps: int = 2000,
+        map: str | Path | Sequence[str] | Mapping[str, float] = "basesWorkers16x16",
+        max_steps: int | str = 2000,
         partial_observability: bool = False,
         skip_idle_ticks: bool = True,
         details: bool = False,
         bot_turn_seconds: float = 30,
     ) -> None:
         super().__init__(n_matches)
-        self.max_steps = as_count("max_steps", max_steps, 1, 10**6)
+        self.max_steps = None if max_steps == BY_SIZE else as_count("max_steps", max_steps, 1, 10**6)
         self.bot_turn_seconds = as_number("bot_turn_seconds", bot_turn_seconds, 0.001, MAX_BOT_SECONDS)
         self.partial_observability = check_flag("partial_observability", partial_observability)
         self.skip_idle_ticks = check_flag("skip_idle_ticks", skip_idle_ticks)
-        self.map = load_map(map)
-        self.map_name, self._grid = self.map.name, self.map.walls.shape
+        self.map_set = MapSet(map, n_matches, maps_named)
+        self.map_name = None if self.map_set.has_choice else self.map_set.first.name
+        shapes = np.array([each.shape for each in self.map_set.maps.values()])
+        self._grid = tuple(shapes.max(axis=0).tolist())
         self.observation_space, self.action_space = spaces_for(self._grid, self.partial_observability)
         self.details = check_flag("details", details)
         if self.details:
             self.observation_space = detailed_space(self.observation_space)
-        shared = [np.zeros((self.n_seats, *self._grid, n), np.int32) for n in (N_PLANES, sum(NVEC), len(NVEC))]
-        self._engine_planes, self._engine_masks, self._actions = shared
-        self.matches = [
-            Match(self.map, self.partial_observability, *(array[seat : seat + 2] for array in shared))
-            for seat in range(0, self.n_seats, 2)
-        ]
-        self._planes = np.zeros(self._engine_planes.shape, np.uint8)
-        self._has_old_planes = np.ones(self.n_seats, bool)
-        # From each seat's point of view. A cell's mask counts only while it is acting.
-        self._masks = np.zeros(self._engine_masks.shape, bool)
-        self._is_acting = np.zeros((self.n_seats, *self._grid), bool)
+        self._buffers = Buffers(self.n_seats, int(shapes.prod(axis=1).max()))
+        self._built: dict[tuple[int, tuple[int, ...]], Match] = {}  # by their number and their size
+        first = self.map_set.first.draw(np.random.default_rng(0))
+        self.matches = [self._match_for(match, first) for match in range(n_matches)]
+        self._tick_limits = np.full(n_matches, self._ticks_on(first))
+        self._planes: dict[int, np.ndarray] = {}  # by seat, until its match changes
         self._kept: tuple[np.ndarray, Reading] | None = None  # by `observe_later`, until a match changes
-        self._can_act = np.zeros(self.n_seats, bool)
+
+    @property
+    def map(self) -> Map:
+        """That of the first match."""
+        return self.matches[0].map
+
+    @property
+    def _can_act(self) -> np.ndarray:
+        return self._buffers.n_acting > 0
+
+    def _ticks_on(self, board: Map) -> int:
+        return self.max_steps or _competition_ticks(board.shape)
+
+    def _match_for(self, match: int, board: Map) -> Match:
+        shared = self._buffers.lay_out(match, board.shape)
+        if (match, board.shape) not in self._built:
+            self._built[match, board.shape] = Match(board, self.partial_observability, *shared)
+        return self._built[match, board.shape]
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
-        self.matches[match].reset(bots, self.rngs[match])
+        rng = self.rngs[match]
+        board = self.map_set.begin(match, rng).draw(rng)
+        if board.shape != self.matches[match].map.shape:
+            self.matches[match] = self._match_for(match, board)
+        self.matches[match].reset(board, bots, rng)
+        self._tick_limits[match] = self._ticks_on(board)
         self._note_changes(np.array([2 * match, 2 * match + 1]))
 
     def _note_changes(self, seats: np.ndarray) -> None:
         self._kept = None
-        self._has_old_planes[seats] = True
-        if len(seats):
-            self._update_masks(seats)
-
-    def _update_masks(self, seats: np.ndarray) -> None:
-        self._is_acting[seats] = False
-        self._can_act[seats] = False
-        written = seats[[self.matches[seat // 2].write_mask(seat % 2) for seat in seats.tolist()]]
-        rows, ys, xs = np.nonzero(self._engine_masks[written, :, :, NOOP])  # any idle unit may wait
-        owners = written[rows]
-        options = self._engine_masks[owners, ys, xs] > 0
-        if self.skip_idle_ticks:
-            has_choice = options[:, MOVE:].any(axis=1)
-            owners, ys, xs, options = (column[has_choice] for column in (owners, ys, xs, options))
-        turned = owners % 2 == 1
-        options[turned] = options[turned][:, TURNED_OPTIONS]
-        places = (owners, np.where(turned, ~ys, ys), np.where(turned, ~xs, xs))  # ~i counts from the end
-        self._masks[places] = options
-        self._is_acting[places] = True
-        self._can_act[owners] = True
+        written = []
+        for seat in seats.tolist():
+            self._planes.pop(seat, None)
+            if self.matches[seat // 2].write_mask(seat % 2):
+                written.append(seat)
+        self._buffers.n_acting[seats] = 0
+        if written:
+            self._buffers.note_masks(np.array(written), self.skip_idle_ticks)
 
     def to_move(self) -> np.ndarray:
         if self.skip_idle_ticks:
-            return self._can_act.copy()
+            return self._can_act
         return np.array([bot is None for match in self.matches for bot in match.bots])
 
-    def _update_planes(self, seats: np.ndarray) -> None:
-        for seat in seats.tolist():
+    def _planes_of(self, seat: int) -> np.ndarray:
+        if seat not in self._planes:
             self.matches[seat // 2].write_planes(seat % 2)
-            self._planes[seat] = self._engine_planes[seat]
-        self._has_old_planes[seats] = False
+            self._planes[seat] = self._buffers.planes(seat)
+        return self._planes[seat]
 
     def _read(self, seats: np.ndarray) -> Reading:
-        self._update_planes(seats[self._has_old_planes[seats]])
-        is_acting = self._is_acting[seats].reshape(len(seats), self.map.walls.size)
-        if not self.skip_idle_ticks:
-            is_acting[~self._can_act[seats], 0] = True
-        rows, cells = np.divmod(np.flatnonzero(is_acting), self.map.walls.size)
-        masks = self._masks.reshape(self.n_seats, -1, sum(NVEC))[seats[rows], cells]
-        masks[~self._can_act[seats[rows]]] = np.arange(sum(NVEC)) == NOOP  # a choice of one still counts as a decision
-        planes = self._planes[seats]
-        details = self._read_details(seats) if self.details else None
-        return Reading(seats % 2, planes, rows, cells, masks, self.partial_observability, details)
+        return Reading(
+            self.observation_space["obs"].shape or (),
+            self._buffers.shapes[seats],
+            [self._planes_of(seat) for seat in seats.tolist()],
+            *self._buffers.acting(seats, always=not self.skip_idle_ticks),
+            self.partial_observability,
+            self._read_details(seats) if self.details else None,
+        )
 
     def _read_details(self, seats: np.ndarray) -> Details:
         matches = [self.matches[index] for index in (seats // 2).tolist()]
         times = np.array([match.time for match in matches], np.int64)
         is_over = np.array([match.is_over for match in matches], bool)
-        rows = np.flatnonzero(self.to_move()[seats] | is_over | (times >= self.max_steps))
+        rows = np.flatnonzero(self.to_move()[seats] | is_over | (times >= self._tick_limits[seats // 2]))
         sides = seats[rows] % 2
         states = [matches[row].seen_by(side) for row, side in zip(rows.tolist(), sides.tolist(), strict=True)]
-        return Details(rows, sides, times[rows], read_units(states), self.map.walls)
+        walls = [matches[row].map.walls for row in rows.tolist()]
+        return Details(rows, sides, times[rows], read_units(states), walls)
 
     def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
         return self._read(seats).observe()
@@ -174,13 +193,11 @@ class MicroRTSGame(Game):
         return orders
 
     def step(self, actions: np.ndarray) -> Tick:
-        seats = np.flatnonzero(self._can_act)
-        chosen, turned = actions[seats], seats % 2 == 1
-        self.check_actions(chosen)
-        chosen[turned] = turn_actions(chosen[turned])
-        self._actions[seats] = chosen
+        if actions.shape != (expected := (self.n_seats, *self._grid, len(NVEC))):
+            raise InputError(f"Expected actions of shape {expected}, got {actions.shape}.")
         may_score = np.full(self.n_seats, self.rewards_bots)
-        may_score[seats] = (chosen[..., 0] > MOVE).any(axis=(1, 2))
+        if not self._buffers.write_actions(actions, may_score):
+            raise InputError(f"An action is outside {self.action_space}.")
 
         rewards = np.zeros((self.n_matches, 2, len(self.reward_names)), np.float32)
         acts = self._can_act.reshape(-1, 2).tolist()
@@ -192,7 +209,7 @@ class MicroRTSGame(Game):
             if (winner := self.winner(match)) is not None:
                 rewards[match, :, 0] = np.where(np.arange(2) == winner, 1, -1)
         self._note_changes(np.flatnonzero(np.repeat([match.is_changed for match in self.matches], 2)))
-        out_of_time = np.array([match.time >= self.max_steps for match in self.matches])
+        out_of_time = np.array([match.time for match in self.matches]) >= self._tick_limits
         return Tick(rewards.reshape(self.n_seats, -1), over, out_of_time & ~over)
 
     def winner(self, match: int) -> int | None:
@@ -212,7 +229,7 @@ class MicroRTSGame(Game):
         }
 
     def render(self, match: int) -> np.ndarray:
-        return draw(self.matches[match], self.map.walls)
+        return draw(self.matches[match])
 
     def has_bot(self, name: str) -> bool:
         if name == "mayari" and self.partial_observability:
@@ -232,5 +249,5 @@ class MicroRTSGame(Game):
             if isinstance(advice, Failure):
                 match.give_up_on(name, advice.reason)
             else:
-                actions[row] = turn_actions(advice) if side else advice
+                actions[corner(advice.shape, row)] = turn_actions(advice) if side else advice
         return actions

@@ -70,6 +70,7 @@ def unit_types() -> Any:
 
 def share(array: np.ndarray) -> Any:
     """The engine's view of a contiguous int32 array: both sides read and write the same memory."""
+    start()
     buffer = import_extra("jpype.nio", "microrts").convertToDirectBuffer(array.reshape(-1).view(np.uint8))
     ints = buffer.order(java_class("java.nio.ByteOrder").nativeOrder()).asIntBuffer()
     return java_class("util.NDBuffer")(ints, list(array.shape))

@@ -1,7 +1,7 @@
 """The engine's XML maps, checked here so that a mistake in one is named."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -12,14 +12,16 @@ from sb3_ext.games.maps import bundled_in, find_map
 from sb3_ext.games.microrts import java
 from sb3_ext.games.microrts.actions import UNIT_TYPES
 from sb3_ext.util.errors import InputError, as_count, check_choice
+from sb3_ext.util.files import atomic_write
 
 MAX_SIDE = 256
 _MAX_BYTES = 2**24
 _MAX_INT = 2**31 - 1
 _UNIT_TAG = "rts.units.Unit"
+_UNIT_ATTRIBUTES = ("ID", "player", "type", "x", "y", "resources", "hitpoints")  # in the order of `Unit`
 
 
-class _Unit(NamedTuple):
+class Unit(NamedTuple):
     id: int
     player: int  # -1 for a resource
     type: str
@@ -34,7 +36,30 @@ class Map:
     name: str
     walls: np.ndarray  # [H, W]
     resources: tuple[int, ...]  # of each player
-    units: tuple[_Unit, ...]
+    units: tuple[Unit, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.walls.shape
+
+    def draw(self, rng: np.random.Generator) -> "Map":
+        """As `RandomMaps` has it."""
+        return self
+
+    def save(self, path: str | Path) -> None:
+        """As the engine's XML."""
+        height, width = self.shape
+        root = ElementTree.Element("rts.PhysicalGameState", width=str(width), height=str(height))
+        ElementTree.SubElement(root, "terrain").text = "".join(map(str, self.walls.ravel().astype(int).tolist()))
+        players = ElementTree.SubElement(root, "players")
+        for player, resources in enumerate(self.resources):
+            ElementTree.SubElement(players, "rts.Player", ID=str(player), resources=str(resources))
+        units = ElementTree.SubElement(root, "units")
+        for unit in self.units:
+            ElementTree.SubElement(units, _UNIT_TAG, dict(zip(_UNIT_ATTRIBUTES, map(str, unit), strict=True)))
+        ElementTree.indent(root)
+        with atomic_write(path) as file:
+            file.write(ElementTree.tostring(root) + b"\n")
 
     @cached_property
     def opening(self) -> Any:
@@ -51,6 +76,7 @@ class Map:
         return board
 
 
+@cache
 def bundled_maps() -> dict[str, Path]:
     return bundled_in(java.start() / "maps", ".xml")
 
@@ -59,12 +85,12 @@ def _number(element: ElementTree.Element, name: str, low: int = 0, high: int = _
     return as_count(f"The {name} of a <{element.tag}>", element.get(name), low, high)
 
 
-def _read_unit(element: ElementTree.Element, height: int, width: int) -> _Unit:
+def _read_unit(element: ElementTree.Element, height: int, width: int) -> Unit:
     check_choice("unit type", kind := element.get("type", ""), UNIT_TYPES)
     owners = (-1, -1) if kind == "Resource" else (0, 1)
     place = _number(element, "x", 0, width - 1), _number(element, "y", 0, height - 1)
     stock = _number(element, "resources"), _number(element, "hitpoints", 1)
-    return _Unit(_number(element, "ID"), _number(element, "player", *owners), kind, *place, *stock)
+    return Unit(_number(element, "ID"), _number(element, "player", *owners), kind, *place, *stock)
 
 
 def _read_walls(root: ElementTree.Element, height: int, width: int) -> np.ndarray:
@@ -87,7 +113,7 @@ def _read_walls(root: ElementTree.Element, height: int, width: int) -> np.ndarra
     return np.array(list(digits)).reshape(height, width) == "1"
 
 
-def _check_places(units: tuple[_Unit, ...], walls: np.ndarray) -> None:
+def _check_places(units: tuple[Unit, ...], walls: np.ndarray) -> None:
     ids = set()
     tiles = set()
     for unit in units:

@@ -36,7 +36,6 @@ class Match:
     def __init__(
         self, board: Map, partial_observability: bool, planes: np.ndarray, masks: np.ndarray, actions: np.ndarray
     ) -> None:
-        self._map = board
         self._partial_observability = partial_observability
         self._masks = masks
         self._planes = java.share(planes)
@@ -51,10 +50,12 @@ class Match:
             java.java_class(f"ai.rewardfunction.{name}RewardFunction")() for name in ORDER_REWARDS.values()
         ]
         self._appraiser = java.java_class("ai.evaluation.SimpleEvaluationFunction")()
-        self.reset((None, None), np.random.default_rng(0))
+        self.reset(board, (None, None), np.random.default_rng(0))
 
-    def reset(self, bots: Sequence[str | None], rng: np.random.Generator) -> None:
-        self._board = self._map.opening.clone()
+    def reset(self, board: Map, bots: Sequence[str | None], rng: np.random.Generator) -> None:
+        """On any map of the arrays' size."""
+        self.map = board
+        self._board = board.opening.clone()
         # The engine fills this cache only after a tick, and without it marks no tile as empty.
         self._board.resetUnitPositions()
         self._board.computeUnitPositions()

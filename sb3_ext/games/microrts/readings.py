@@ -5,44 +5,53 @@ from dataclasses import dataclass
 import numpy as np
 
 from sb3_ext.core.unit_lists import ActingUnits, Window
+from sb3_ext.games.boards import Boards, blank_boards, cut_windows, stacked
 from sb3_ext.games.microrts.details import Details
-from sb3_ext.games.microrts.observation import with_fog
-from sb3_ext.games.windows import cut_windows
+from sb3_ext.games.microrts.observation import N_PLANES, add_fog
+from sb3_ext.games.padding import widened
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Of B seats with N acting cells. Later ticks leave it as it is."""
+    """Of B seats with N acting cells, from each seat's point of view. Later ticks leave it as it is."""
 
-    sides: np.ndarray  # [B]
-    planes: np.ndarray  # [B, H, W, 27] in the engine's orientation
+    space: tuple[int, ...]  # the shape of the observation's "obs", which holds the largest map
+    shapes: np.ndarray  # [B, 2] of each seat's own map
+    planes: list[np.ndarray]  # each [tiles, 27]
     rows: np.ndarray  # [N]
-    cells: np.ndarray  # [N]
+    cells: np.ndarray  # [N] on the seat's own map
     masks: np.ndarray  # [N, 78]
     is_foggy: bool
     details: Details | None
 
-    def _boards(self, rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def _boards(self, rows: np.ndarray) -> tuple[Boards, dict[str, np.ndarray]]:
         """Those of these rows, and the other entries of all rows."""
-        boards = self.planes[rows]
-        turned = self.sides[rows] == 1
-        boards[turned] = boards[turned, ::-1, ::-1]
+        boards = blank_boards(self.shapes[rows], self.space[-1])
+        if len(rows):
+            np.concatenate([self.planes[row] for row in rows.tolist()], out=boards.tiles[:, :N_PLANES])
         if self.is_foggy:
-            boards = with_fog(boards)
+            add_fog(boards)
         if self.details is None:
             return boards, {}
-        planes, summaries = self.details.encode(len(self.sides))
-        return np.concatenate([boards, planes[rows]], axis=-1), {"globals": summaries}
+        board_of_row = np.full(len(self.shapes), -1)
+        board_of_row[rows] = np.arange(len(rows))
+        return boards, {"globals": self.details.encode(boards, board_of_row)}
+
+    def _cells_of_the_space(self) -> np.ndarray:
+        return widened(self.cells, self.shapes[self.rows, 1], self.space[1])
 
     def observe(self) -> dict[str, np.ndarray]:
-        n_rows, height, width, _ = self.planes.shape
+        n_rows = len(self.shapes)
+        height, width, _ = self.space
         boards, others = self._boards(np.arange(n_rows))
         masks = np.zeros((n_rows, height * width, self.masks.shape[1]), bool)
-        masks[self.rows, self.cells] = self.masks
-        return {"obs": boards, "mask": masks.reshape(n_rows, height, width, self.masks.shape[1]), **others}
+        masks[self.rows, self._cells_of_the_space()] = self.masks
+        mask = masks.reshape(n_rows, height, width, self.masks.shape[1])
+        return {"obs": stacked(boards, (height, width)), "mask": mask, **others}
 
     def acting_units(self, window: Window) -> ActingUnits:
-        deciding, places = np.unique(self.rows, return_inverse=True)
+        deciding, owners = np.unique(self.rows, return_inverse=True)
         boards, others = self._boards(deciding)
-        windows = cut_windows(boards, places, self.cells, window.size, window.planes)
-        return ActingUnits(len(self.sides), self.rows.copy(), self.cells.copy(), self.masks.copy(), others, windows)
+        windows = cut_windows(boards, owners, self.cells, window.size, window.planes)
+        cells = self._cells_of_the_space()
+        return ActingUnits(len(self.shapes), self.rows.copy(), cells, self.masks.copy(), others, windows)
