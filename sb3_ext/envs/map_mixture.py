@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.core.spaces import MultiDiscreteArray, action_layout
-from sb3_ext.core.unit_lists import TARGETS, ActingUnits, View, Window
+from sb3_ext.core.unit_lists import TARGETS, ActingUnits, FarView, View, Window
 from sb3_ext.envs.seat_play import lists_match_boards
 from sb3_ext.games.game import Game, Tick, Units
 from sb3_ext.games.map_set import MapSet, names_several
@@ -144,7 +144,7 @@ class MapMixture(Game):
             if shape == self._shapes[name]:
                 continue
             is_grid = shape[:2] == _grid_of(game) and shape[2:] == self._shapes[name][2:]
-            if not is_grid or not (isinstance(view, Window) or view == TARGETS):
+            if not is_grid or not (isinstance(view, Window | FarView) or view == TARGETS):
                 return False
         return lists_match_boards(type(game)) and game.can_list(view)
 

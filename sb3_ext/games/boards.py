@@ -1,9 +1,11 @@
-"""Boards of any sizes laid end to end, and the windows that `Game.acting_units` cuts from them."""
+"""Boards of any sizes laid end to end, and the views that `Game.acting_units` cuts from them."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+
+from sb3_ext.core.unit_lists import FAR_LEVELS, FarView, Window
 
 
 class Boards(NamedTuple):
@@ -40,8 +42,7 @@ def stacked(boards: Boards, grid: tuple[int, ...]) -> np.ndarray:
 
 
 @njit(cache=True)
-def cut_windows(boards: Boards, owners: np.ndarray, cells: np.ndarray, size: int, planes: int) -> np.ndarray:
-    """[N, values] around these cells [N], each counted on its owner's board [N], laid out as `Window` says."""
+def _cut_windows(boards: Boards, owners: np.ndarray, cells: np.ndarray, size: int, planes: int) -> np.ndarray:
     n_planes = boards.tiles.shape[1]
     windows = np.zeros((len(cells), size * size * planes + n_planes - planes), boards.tiles.dtype)
     reach = size // 2
@@ -55,5 +56,54 @@ def cut_windows(boards: Boards, owners: np.ndarray, cells: np.ndarray, size: int
                 seen = windows[unit, ((tile_y - y + reach) * size + tile_x - x + reach) * planes :]
                 for plane in range(planes):
                     seen[plane] = tile[plane]
-        windows[unit, size * size * planes :] = board[y, x, planes:]
+        for plane in range(planes, n_planes):
+            windows[unit, (size * size - 1) * planes + plane] = board[y, x, plane]
     return windows
+
+
+@njit(cache=True)
+def _running_counts(board: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """[H + 1, W + 1, P] how many tiles above and to the left of each corner have each plane set."""
+    height, width, _ = board.shape
+    sums = np.zeros((height + 1, width + 1, len(planes)), np.int32)
+    for y in range(height):
+        for x in range(width):
+            for index, plane in enumerate(planes):
+                others = sums[y, x + 1, index] + sums[y + 1, x, index] - sums[y, x, index]
+                sums[y + 1, x + 1, index] = others + (board[y, x, plane] > 0)
+    return sums
+
+
+@njit(cache=True)
+def _count_blocks(
+    boards: Boards, owners: np.ndarray, cells: np.ndarray, planes: np.ndarray, edges: np.ndarray
+) -> np.ndarray:
+    n_blocks = edges.shape[1] - 1
+    counts = np.zeros((len(cells), len(edges), n_blocks, n_blocks, len(planes)), np.int32)
+    sums = np.zeros((0, 0, 0), np.int32)
+    for unit, owner in enumerate(owners):
+        if unit == 0 or owner != owners[unit - 1]:
+            sums = _running_counts(board_in(boards, owner), planes)
+        height, width = boards.shapes[owner]
+        y, x = divmod(cells[unit], width)
+        for scale, row, column in np.ndindex(len(edges), n_blocks, n_blocks):
+            top = min(max(y + edges[scale, row], 0), height)
+            bottom = min(max(y + edges[scale, row + 1], 0), height)
+            left = min(max(x + edges[scale, column], 0), width)
+            right = min(max(x + edges[scale, column + 1], 0), width)
+            for plane in range(len(planes)):
+                to_the_right = sums[bottom, right, plane] - sums[top, right, plane]
+                to_the_left = sums[bottom, left, plane] - sums[top, left, plane]
+                counts[unit, scale, row, column, plane] = to_the_right - to_the_left
+    return counts
+
+
+def cut_view(boards: Boards, owners: np.ndarray, cells: np.ndarray, view: Window | FarView) -> np.ndarray:
+    """[N, values] around these cells [N], each counted on its owner's board [N]. The boards are of bytes."""
+    if isinstance(view, Window):
+        return _cut_windows(boards, owners, cells, *view)
+    if not all(0 <= plane < boards.tiles.shape[1] for plane in view.planes):
+        raise ValueError(f"These boards have {boards.tiles.shape[1]} planes, and the view asks for {view.planes}.")
+    counts = _count_blocks(boards, owners, cells, np.array(view.planes), view.edges)
+    levels = FAR_LEVELS.take(counts, mode="clip").reshape(len(cells), view.n_values)
+    return np.concatenate([_cut_windows(boards, owners, cells, *view.window), levels], axis=1)

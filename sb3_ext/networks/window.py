@@ -6,8 +6,9 @@ import torch as th
 from torch import nn
 
 from sb3_ext.core.packing import Packed
-from sb3_ext.core.unit_lists import Window
+from sb3_ext.core.unit_lists import FarView, Window
 from sb3_ext.networks.bfloat16 import bfloat16_pays, in_bfloat16, joined_inputs
+from sb3_ext.networks.far_view import LEVEL_SCALE, far_levels, parse_far_view
 from sb3_ext.networks.network import BoardNetwork, Input, as_float, mlp
 from sb3_ext.util.errors import InputError, as_count, as_counts, check_flag
 
@@ -24,10 +25,14 @@ class WindowNetwork(BoardNetwork):
         its centre alone. By default all are.
     :param net_arch: layer widths of the shared MLP
     :param bfloat16: whether training may run that MLP in bfloat16, on a processor with AMX
+    :param far_planes: the planes that each cell also sees across the whole board, as a `FarView`
+    :param far_blocks: the sides of that view's blocks
     """
 
     input_scale: th.Tensor
-    allows_bfloat16 = True  # for one that was pickled without it
+    # For one that was pickled without them.
+    allows_bfloat16 = True
+    far_view: FarView | None = None
 
     def __init__(
         self,
@@ -38,6 +43,8 @@ class WindowNetwork(BoardNetwork):
         net_arch: Sequence[int] = (192, 192),
         activation_fn: type[nn.Module] = nn.ReLU,
         bfloat16: bool = True,
+        far_planes: Sequence[int] = (),
+        far_blocks: Sequence[int] = (3, 9, 27),
     ) -> None:
         super().__init__(inputs, grid)
         self.allows_bfloat16 = check_flag("bfloat16", bfloat16)
@@ -47,7 +54,9 @@ class WindowNetwork(BoardNetwork):
             raise InputError(f"window must be odd, got {window}.")
         self.window_planes = as_count("window_planes", window_planes or self.n_planes, 1, self.n_planes)
         wide, narrow = self.plane_scale[: self.window_planes], self.plane_scale[self.window_planes :]
-        self.register_buffer("input_scale", th.cat([wide.repeat(self.window**2), narrow]), persistent=False)
+        self.far_view = parse_far_view(Window(self.window, self.window_planes), far_planes, far_blocks, self.n_planes)
+        far = th.full((0 if self.far_view is None else self.far_view.n_values,), LEVEL_SCALE)
+        self.register_buffer("input_scale", th.cat([wide.repeat(self.window**2), narrow, far]), persistent=False)
 
         self.cell_features = self.board_features = net_arch[-1]
         self.read_window = nn.Linear(len(self.input_scale), net_arch[0], bias=False)
@@ -55,10 +64,10 @@ class WindowNetwork(BoardNetwork):
         self.trunk = nn.Sequential(activation_fn(), *mlp(net_arch, activation_fn))
         self.critic = mlp((net_arch[-1] + self.n_globals + 1, net_arch[-1], net_arch[-1]), activation_fn)
 
-    def view(self) -> Window | None:
+    def view(self) -> Window | FarView | None:
         if type(self).pack is not WindowNetwork.pack:  # a subclass that may read more of the board
             return None
-        return Window(self.window, self.window_planes)
+        return self.far_view or Window(self.window, self.window_planes)
 
     def pack(self, batch: Packed) -> Packed:
         """Keep each acting cell's window [N, inputs], still as bytes, in place of the board."""
@@ -77,7 +86,11 @@ class WindowNetwork(BoardNetwork):
         planes = board.flatten(0, 2)  # [B * H * W, C]
         wide = planes[:, : self.window_planes].index_select(0, tiles.flatten()).index_fill_(0, outside, 0)
         narrow = planes[:, self.window_planes :].index_select(0, batch.rows * (height * width) + cell)
-        window = th.cat([wide.view(cell.shape[0], self.window**2 * self.window_planes), narrow], dim=1)
+        parts = [wide.view(cell.shape[0], self.window**2 * self.window_planes), narrow]
+        if self.far_view is not None:
+            levels = far_levels(self.far_view, board, batch.rows, cell)
+            parts.append(levels if board.dtype == th.uint8 else levels * LEVEL_SCALE)  # only bytes are scaled later
+        window = th.cat(parts, dim=1)
         return Packed(batch.n_rows, per_row, {**batch.per_cell, "window": window}, batch.rows)
 
     def _cell_features(self, windows: th.Tensor, summary: th.Tensor, rows: th.Tensor) -> th.Tensor:

@@ -13,7 +13,7 @@ from sb3_ext import MPPO, MPPOLSTM, make_vec_env
 from sb3_ext.core.deferred import Deferred, DeferredDict
 from sb3_ext.core.packing import Packed
 from sb3_ext.core.spaces import mask_shape
-from sb3_ext.core.unit_lists import Window
+from sb3_ext.core.unit_lists import FarView, Window
 from sb3_ext.core.wrappers import VecObsFrameStack
 from sb3_ext.envs.arena import Arena
 from sb3_ext.games.lux import LuxGame, observation
@@ -56,11 +56,14 @@ def assert_same_batches(ours, theirs):
         th.testing.assert_close(one, other, rtol=0, atol=0)
 
 
-def assert_lists_match_boards(game, seats, window):
+def assert_lists_match_boards(game, seats, view):
     inputs = {name: Input(space.shape) for name, space in game.observation_space.items() if name != "mask"}
-    network = WindowNetwork(inputs, mask_shape(game.action_space)[:-1], *window, net_arch=[1])
+    window = view.window if isinstance(view, FarView) else view
+    far = {"far_planes": view.planes, "far_blocks": view.blocks} if isinstance(view, FarView) else {}
+    network = WindowNetwork(inputs, mask_shape(game.action_space)[:-1], *window, net_arch=[1], **far)
+    assert network.view() == view
     packed = network.pack(Packed.from_observation(game.observe(seats)))
-    assert_same_batches(Packed.from_units(game.acting_units(seats, window)), packed)
+    assert_same_batches(Packed.from_units(game.acting_units(seats, view)), packed)
 
 
 def test_lux_lists_what_the_network_would_cut_from_its_boards():

@@ -9,6 +9,7 @@ import numpy as np
 UNIT_TYPES = ("Resource", "Base", "Barracks", "Worker", "Light", "Heavy", "Ranged")
 
 NOOP, MOVE, HARVEST, RETURN, PRODUCE, ATTACK = range(6)
+STEPS = ((-1, 0), (0, 1), (1, 0), (0, -1))  # (y, x) of each direction: up, right, down, left
 REACH = 3  # of the longest attack
 # The type; the directions of move, harvest, return and produce; the type produced; the attack's offset.
 NVEC = (6, 4, 4, 4, 4, len(UNIT_TYPES), (2 * REACH + 1) ** 2)

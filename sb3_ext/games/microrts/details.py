@@ -4,7 +4,6 @@ Fights are decided by timing. A moving unit stands on its old tile until it arri
 comes up beside it with more than an attack's five ticks to spare strikes for nothing.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,20 @@ from gymnasium import spaces
 from numba import njit
 
 from sb3_ext.games.boards import Boards, board_in
-from sb3_ext.games.microrts import java
-from sb3_ext.games.microrts.actions import ATTACK, HARVEST, MOVE, PRODUCE, RETURN, UNIT_TYPES
+from sb3_ext.games.microrts.actions import ATTACK, HARVEST, MOVE, PRODUCE, RETURN, STEPS, UNIT_TYPES
+from sb3_ext.games.microrts.unit_rules import (
+    ATTACK_TIME,
+    BARRACKS,
+    BASE,
+    COST,
+    HARVEST_TIME,
+    MAX_HEALTH,
+    MOVE_TIME,
+    PRODUCE_TIME,
+    RESOURCE,
+    WORKER,
+    unit_rules,
+)
 from sb3_ext.games.microrts.unit_table import (
     DIRECTION,
     GOAL_X,
@@ -40,9 +51,6 @@ BEARINGS, RANK, PLACE, N_DETAILS = 8, 24, 26, 28
 # stand (weighted by health), and how far along their production is.
 N_GLOBALS, GLOBALS_BOUND = 5 + 2 * 2 * (len(UNIT_TYPES) - 1), 4
 
-_COST, _MAX_HEALTH, _PRODUCE_TIME, _MOVE_TIME, _HARVEST_TIME, _ATTACK_TIME = range(6)
-_RESOURCE, _BASE, _BARRACKS, _WORKER = range(4)
-
 
 def detailed_space(plain: spaces.Dict) -> spaces.Dict:
     ones = plain["obs"].high  # type: ignore[attr-defined]
@@ -51,20 +59,14 @@ def detailed_space(plain: spaces.Dict) -> spaces.Dict:
     return spaces.Dict(obs=spaces.Box(0, high, dtype=np.uint8), mask=plain["mask"], globals=summary)
 
 
-@cache
-def _rules() -> np.ndarray:
-    names = ("cost", "hp", "produceTime", "moveTime", "harvestTime", "attackTime")
-    return np.array([[getattr(kind, name) for name in names] for kind in java.unit_types().getUnitTypes()])
-
-
 @njit(cache=True)
 def _duration(unit: np.ndarray, rules: np.ndarray) -> int:
     order, own = unit[ORDER], rules[unit[TYPE]]
     if order in (MOVE, RETURN):
-        return own[_MOVE_TIME]
+        return own[MOVE_TIME]
     if order == PRODUCE:
-        return rules[unit[PRODUCT], _PRODUCE_TIME]
-    return own[_HARVEST_TIME] if order == HARVEST else own[_ATTACK_TIME] if order == ATTACK else 0
+        return rules[unit[PRODUCT], PRODUCE_TIME]
+    return own[HARVEST_TIME] if order == HARVEST else own[ATTACK_TIME] if order == ATTACK else 0
 
 
 @njit(cache=True)
@@ -88,14 +90,14 @@ def _mark_orders(units: np.ndarray, side: int, time: int, rules: np.ndarray, pla
             planes[unit[GOAL_Y], unit[GOAL_X], TARGETED] = FULL
         elif unit[ORDER] == MOVE or unit[ORDER] == PRODUCE:
             plane = OWN_CLAIM if unit[PLAYER] == side else ENEMY_CLAIM + (left > 5) + (left > 9)
-            direction = unit[DIRECTION]
-            planes[unit[Y] + (-1, 0, 1, 0)[direction], unit[X] + (0, 1, 0, -1)[direction], plane] = FULL
+            dy, dx = STEPS[unit[DIRECTION]]
+            planes[unit[Y] + dy, unit[X] + dx, plane] = FULL
 
 
 @njit(cache=True)
 def _mark_bearings(units: np.ndarray, side: int, planes: np.ndarray) -> None:
     height, width, _ = planes.shape
-    goals = ((1 - side, _WORKER, 9), (1 - side, _BASE, _BARRACKS), (-1, _RESOURCE, _RESOURCE), (side, _BASE, _BASE))
+    goals = ((1 - side, WORKER, 9), (1 - side, BASE, BARRACKS), (-1, RESOURCE, RESOURCE), (side, BASE, BASE))
     to_resource = np.full(len(units), 1000)
     for index, unit in enumerate(units):
         if unit[PLAYER] != side:
@@ -107,7 +109,7 @@ def _mark_bearings(units: np.ndarray, side: int, planes: np.ndarray) -> None:
             for direction, steps in enumerate((-dy, dx, dy, -dx)):
                 if steps > 0:  # the first step counts for much, so that the sign is plain
                     tile[BEARINGS + 4 * number + direction] = min(30 + 10 * steps, FULL)
-            if player < 0 and unit[TYPE] == _WORKER:
+            if player < 0 and unit[TYPE] == WORKER:
                 to_resource[index] = distance
     for rank, index in enumerate(np.argsort(to_resource, kind="mergesort")[:2]):
         if to_resource[index] < 1000:
@@ -121,10 +123,10 @@ def _sum_up(units: np.ndarray, side: int, time: int, held: int, rules: np.ndarra
         if unit[PLAYER] < 0:
             continue
         counts, kind = by_type[int(unit[PLAYER] != side)], unit[TYPE]
-        counts[0, kind - 1] += unit[HEALTH] / rules[kind, _MAX_HEALTH] / (4 if kind == _WORKER else 1)
+        counts[0, kind - 1] += unit[HEALTH] / rules[kind, MAX_HEALTH] / (4 if kind == WORKER else 1)
         if unit[ORDER] == PRODUCE:
             counts[1, unit[PRODUCT] - 1] += 0.5 + 0.5 * (time - unit[ISSUED]) / _duration(unit, rules)
-            free -= rules[unit[PRODUCT], _COST] * (unit[PLAYER] == side)
+            free -= rules[unit[PRODUCT], COST] * (unit[PLAYER] == side)
     summary[0], summary[1], summary[2], summary[3], summary[4] = time / 1000, held / 10, free >= 1, free >= 2, free >= 5
     np.minimum(summary, GLOBALS_BOUND, summary)
 
@@ -139,8 +141,11 @@ def _mark_walls(walls: np.ndarray, side: int, planes: np.ndarray) -> None:
 
 
 @njit(cache=True)
-def _turned(units: np.ndarray, height: int, width: int) -> np.ndarray:
-    """As player 1 sees them."""
+def seen_units(table: UnitTable, index: int, side: int, height: int, width: int) -> np.ndarray:
+    """Those of one state, from the side's point of view."""
+    units = table.units[table.bounds[index] : table.bounds[index + 1]]
+    if side == 0:
+        return units
     units = units.copy()
     for unit in units:
         unit[DIRECTION] ^= 2
@@ -158,17 +163,18 @@ class Details(NamedTuple):
     table: UnitTable
     walls: list[np.ndarray]  # each [H, W]
 
-    def encode(self, boards: Boards, board_of_row: np.ndarray) -> np.ndarray:
-        """Fill in the boards' last planes, and return the globals [B, N_GLOBALS]. Other rows than the R are left 0.
+    def encode(self, boards: Boards, board_of_row: np.ndarray, first: int) -> np.ndarray:
+        """Fill in the boards' planes from `first` on, and return the globals [B, N_GLOBALS]. Other rows are left 0.
 
         :param board_of_row: [B] its place among the boards, or -1 for a row that needs only its globals
         """
         summaries = np.zeros((len(board_of_row), N_GLOBALS), np.float32)
         if len(self.rows):
-            _sum_up_rows(self.rows, self.sides, self.times, self.table, _rules(), summaries)
+            _sum_up_rows(self.rows, self.sides, self.times, self.table, unit_rules(), summaries)
             walls = np.concatenate(self.walls, axis=None)
             ends = np.cumsum([each.size for each in self.walls])
-            _mark_boards(boards, board_of_row[self.rows], self.sides, self.times, self.table, walls, ends, _rules())
+            places = board_of_row[self.rows]
+            _mark_boards(boards, first, places, self.sides, self.times, self.table, walls, ends, unit_rules())
         return summaries
 
 
@@ -185,6 +191,7 @@ def _sum_up_rows(
 @njit(cache=True)
 def _mark_boards(
     boards: Boards,
+    first: int,
     places: np.ndarray,
     sides: np.ndarray,
     times: np.ndarray,
@@ -197,12 +204,10 @@ def _mark_boards(
     for index, place in enumerate(places):
         if place < 0:
             continue
-        planes = board_in(boards, place)[:, :, -N_DETAILS:]
+        planes = board_in(boards, place)[:, :, first:]
         height, width, _ = planes.shape
         side = sides[index]
-        units = table.units[table.bounds[index] : table.bounds[index + 1]]
-        if side:
-            units = _turned(units, height, width)
+        units = seen_units(table, index, side, height, width)
         _mark_walls(walls[ends[index] - height * width : ends[index]], side, planes)
         _mark_orders(units, side, times[index], rules, planes)
         _mark_bearings(units, side, planes)

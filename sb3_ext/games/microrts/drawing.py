@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sb3_ext.games.drawing import BOARD_PIXELS, SIDE_COLOURS, background, draw_scores, draw_title, font
-from sb3_ext.games.microrts.actions import ATTACK, NOOP, UNIT_TYPES
+from sb3_ext.games.microrts.actions import ATTACK, NOOP, STEPS, UNIT_TYPES
 from sb3_ext.games.microrts.match import Match
 
 _GROUND, _GRID, _WALL = (238, 236, 228), (205, 203, 195), (60, 84, 60)
@@ -21,7 +21,6 @@ _FILLS = {
     "Ranged": (70, 215, 225),
 }
 _SQUARES = ("Resource", "Base", "Barracks")
-_STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))  # (x, y) of each direction
 
 
 @cache
@@ -34,7 +33,7 @@ def _draw_order(pen: ImageDraw.ImageDraw, unit: Any, action: Any, tile: int) -> 
     if action.getType() == ATTACK:
         colour, goal = (0, 0, 0), (action.getLocationX() + 0.5, action.getLocationY() + 0.5)
     else:
-        dx, dy = _STEPS[action.getDirection()]
+        dy, dx = STEPS[action.getDirection()]
         colour, goal = SIDE_COLOURS[unit.getPlayer()], (x + 0.8 * dx, y + 0.8 * dy)
     pen.line([tile * value for value in (x, y, *goal)], colour, max(1, tile // 14))
 

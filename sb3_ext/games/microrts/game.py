@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.core.unit_lists import ActingUnits, View, Window
+from sb3_ext.core.unit_lists import ActingUnits, FarView, View, Window
 from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick
 from sb3_ext.games.map_set import MapSet
 from sb3_ext.games.microrts.actions import NVEC, turn_actions
@@ -18,6 +18,7 @@ from sb3_ext.games.microrts.details import Details, detailed_space
 from sb3_ext.games.microrts.drawing import draw
 from sb3_ext.games.microrts.maps import Map
 from sb3_ext.games.microrts.match import ORDER_REWARDS, Match
+from sb3_ext.games.microrts.more_details import more_detailed_space
 from sb3_ext.games.microrts.observation import spaces_for
 from sb3_ext.games.microrts.random_maps import RandomMaps, maps_named
 from sb3_ext.games.microrts.readings import Reading
@@ -43,6 +44,8 @@ class MicroRTSGame(Game):
         tick is a decision, as in the paper.
     :param details: add the planes and globals of `details.py`, whenever a seat decides or its match has ended
     :param bot_turn_seconds: a bot that takes longer over one tick forfeits
+    :param more_details: add those of `details.py` and of `more_details.py`
+    :param strict_masks: forbid an order whose tile or cost an order under way has claimed
     """
 
     reward_names = ("win", *ORDER_REWARDS, "material")
@@ -51,7 +54,7 @@ class MicroRTSGame(Game):
     )
     bot_names = ("random", *BOT_CLASSES)
     default_opponents = ("randomBiasedAI", "lightRushAI", "workerRushAI", "coacAI")
-    observation_settings = ("partial_observability", "details")
+    observation_settings = ("partial_observability", "details", "more_details", "strict_masks")
     turns_alternate = False
     takes_narrow_actions = True
     takes_several_maps = True
@@ -67,20 +70,26 @@ class MicroRTSGame(Game):
         skip_idle_ticks: bool = True,
         details: bool = False,
         bot_turn_seconds: float = 30,
+        more_details: bool = False,
+        strict_masks: bool = False,
     ) -> None:
         super().__init__(n_matches)
         self.max_steps = None if max_steps == BY_SIZE else as_count("max_steps", max_steps, 1, 10**6)
         self.bot_turn_seconds = as_number("bot_turn_seconds", bot_turn_seconds, 0.001, MAX_BOT_SECONDS)
         self.partial_observability = check_flag("partial_observability", partial_observability)
         self.skip_idle_ticks = check_flag("skip_idle_ticks", skip_idle_ticks)
+        self.strict_masks = check_flag("strict_masks", strict_masks)
         self.map_set = MapSet(map, n_matches, maps_named)
         self.map_name = None if self.map_set.has_choice else self.map_set.first.name
         shapes = np.array([each.shape for each in self.map_set.maps.values()])
         self._grid = tuple(shapes.max(axis=0).tolist())
         self.observation_space, self.action_space = spaces_for(self._grid, self.partial_observability)
-        self.details = check_flag("details", details)
+        self.more_details = check_flag("more_details", more_details)
+        self.details = check_flag("details", details) or self.more_details
         if self.details:
             self.observation_space = detailed_space(self.observation_space)
+        if self.more_details:
+            self.observation_space = more_detailed_space(self.observation_space)
         self._buffers = Buffers(self.n_seats, int(shapes.prod(axis=1).max()))
         self._built: dict[tuple[int, tuple[int, ...]], Match] = {}  # by their number and their size
         first = self.map_set.first.draw(np.random.default_rng(0))
@@ -121,7 +130,7 @@ class MicroRTSGame(Game):
         written = []
         for seat in seats.tolist():
             self._planes.pop(seat, None)
-            if self.matches[seat // 2].write_mask(seat % 2):
+            if self.matches[seat // 2].write_mask(seat % 2, self.strict_masks):
                 written.append(seat)
         self._buffers.n_acting[seats] = 0
         if written:
@@ -146,6 +155,7 @@ class MicroRTSGame(Game):
             *self._buffers.acting(seats, always=not self.skip_idle_ticks),
             self.partial_observability,
             self._read_details(seats) if self.details else None,
+            self.more_details,
         )
 
     def _read_details(self, seats: np.ndarray) -> Details:
@@ -162,10 +172,10 @@ class MicroRTSGame(Game):
         return self._read(seats).observe()
 
     def can_list(self, view: View) -> bool:
-        return isinstance(view, Window)
+        return isinstance(view, Window | FarView)
 
     def acting_units(self, seats: np.ndarray, view: View) -> ActingUnits:
-        assert isinstance(view, Window)
+        assert isinstance(view, Window | FarView)
         if self._kept is not None and np.array_equal(self._kept[0], seats):
             return self._kept[1].acting_units(view)
         return self._read(seats).acting_units(view)

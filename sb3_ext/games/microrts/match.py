@@ -15,6 +15,7 @@ from sb3_ext.games.microrts import java
 from sb3_ext.games.microrts.actions import UNIT_TYPES
 from sb3_ext.games.microrts.bots import BOT_CLASSES, Bot
 from sb3_ext.games.microrts.maps import Map
+from sb3_ext.games.microrts.strict_masks import forbid_claimed
 
 # The engine pays these for giving an order, not for completing it.
 ORDER_REWARDS = {
@@ -99,11 +100,13 @@ class Match:
     def write_planes(self, side: int) -> None:
         self.state.getBufferObservation(side, side, self._planes)
 
-    def write_mask(self, side: int) -> bool:
+    def write_mask(self, side: int, is_strict: bool) -> bool:
         """Returns False, and writes nothing, if the side is a bot's or none of its units can take an order."""
         has_idle_unit = self.bots[side] is None and not self.is_over and self.state.canExecuteAnyAction(side)
         if has_idle_unit:
             self._clients[side].getMasks(side)
+            if is_strict and self._n_orders:
+                forbid_claimed(self._masks[side], self.state, side)
         return has_idle_unit
 
     def adviser(self, name: str, side: int) -> Callable[[], np.ndarray]:

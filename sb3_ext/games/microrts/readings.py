@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_ext.core.unit_lists import ActingUnits, Window
-from sb3_ext.games.boards import Boards, blank_boards, cut_windows, stacked
+from sb3_ext.core.unit_lists import ActingUnits, FarView, Window
+from sb3_ext.games.boards import Boards, blank_boards, cut_view, stacked
 from sb3_ext.games.microrts.details import Details
+from sb3_ext.games.microrts.more_details import encode_all
 from sb3_ext.games.microrts.observation import N_PLANES, add_fog
 from sb3_ext.games.padding import widened
 
@@ -23,6 +24,7 @@ class Reading:
     masks: np.ndarray  # [N, 78]
     is_foggy: bool
     details: Details | None
+    has_more_details: bool
 
     def _boards(self, rows: np.ndarray) -> tuple[Boards, dict[str, np.ndarray]]:
         """Those of these rows, and the other entries of all rows."""
@@ -35,7 +37,10 @@ class Reading:
             return boards, {}
         board_of_row = np.full(len(self.shapes), -1)
         board_of_row[rows] = np.arange(len(rows))
-        return boards, {"globals": self.details.encode(boards, board_of_row)}
+        first = N_PLANES + 2 * self.is_foggy
+        if self.has_more_details:
+            return boards, {"globals": encode_all(self.details, boards, board_of_row, first, self.is_foggy)}
+        return boards, {"globals": self.details.encode(boards, board_of_row, first)}
 
     def _cells_of_the_space(self) -> np.ndarray:
         return widened(self.cells, self.shapes[self.rows, 1], self.space[1])
@@ -49,9 +54,9 @@ class Reading:
         mask = masks.reshape(n_rows, height, width, self.masks.shape[1])
         return {"obs": stacked(boards, (height, width)), "mask": mask, **others}
 
-    def acting_units(self, window: Window) -> ActingUnits:
+    def acting_units(self, view: Window | FarView) -> ActingUnits:
         deciding, owners = np.unique(self.rows, return_inverse=True)
         boards, others = self._boards(deciding)
-        windows = cut_windows(boards, owners, self.cells, window.size, window.planes)
+        windows = cut_view(boards, owners, self.cells, view)
         cells = self._cells_of_the_space()
         return ActingUnits(len(self.shapes), self.rows.copy(), cells, self.masks.copy(), others, windows)

@@ -12,8 +12,8 @@ from numba import njit
 from sb3_ext.games.microrts import java
 from sb3_ext.games.microrts.actions import UNIT_TYPES
 
-# A unit's columns. Those from ORDER on are 0 for an idle one.
-PLAYER, TYPE, Y, X, HEALTH, ORDER, ISSUED, DIRECTION, GOAL_Y, GOAL_X, PRODUCT, _ID, _N_COLUMNS = range(13)
+# A unit's columns. Those from ORDER to PRODUCT are 0 for an idle one.
+PLAYER, TYPE, Y, X, HEALTH, ORDER, ISSUED, DIRECTION, GOAL_Y, GOAL_X, PRODUCT, CARGO, _ID, _N_COLUMNS = range(14)
 _UNUSED = -1
 _SHORTEST_UNIT = 60  # in characters
 _QUOTE, _MINUS, _ZERO, _NINE, _LIST_OPENS, _OPENS, _CLOSES = b'"-09[{}'
@@ -37,7 +37,7 @@ _PLAYERS, _UNITS, _ACTIONS, _RESOURCES, _ID_KEY = map(_code, ("players", "units"
 # Each row holds a key, and the column that its value goes to.
 _OF_A_UNIT = np.array(
     [(_code(key), column) for key, column in {"type": TYPE, "player": PLAYER, "x": X, "y": Y}.items()]
-    + [(_code("hitpoints"), HEALTH), (_ID_KEY, _ID)]
+    + [(_code("hitpoints"), HEALTH), (_RESOURCES, CARGO), (_ID_KEY, _ID)]
 )
 _OF_AN_ORDER = np.array(
     [(_code(key), column) for key, column in {"time": ISSUED, "type": ORDER, "x": GOAL_X, "y": GOAL_Y}.items()]
