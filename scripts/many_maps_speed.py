@@ -30,7 +30,7 @@ class WholeBoards(VecEnvWrapper):
 
 def learner(maps: Any, on_whole_boards: bool = False, sees_far: bool = False) -> MPPO:
     """These two bots draw nothing at random, so all that differ only in padding play the same games."""
-    settings = {"details": True, "more_details": sees_far, "strict_masks": sees_far}
+    settings: dict[str, Any] = {"details": True, "more_details": sees_far, "strict_masks": sees_far}
     env: Any = make_vec_env("MicroRTS-v0", N_ENVS, 0, map=maps, opponents=["workerRushAI", "lightRushAI"], **settings)
     env = WholeBoards(env) if on_whole_boards else env
     network = FAR_NETWORK if sees_far else NETWORK
