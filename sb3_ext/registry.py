@@ -31,6 +31,7 @@ ALGORITHMS = {
 }
 # Added to a seed, these give games that no training run has: SB3's seeds lie below 2**32.
 VALIDATION_SEEDS, TEST_SEEDS = 2**32, 2**33
+RECORDING_SEEDS = 3 * 2**32
 _LUX = "sb3_ext.games.lux:LuxGame"
 _MICRORTS = "sb3_ext.games.microrts:MicroRTSGame"
 _PAPER_OPPONENTS = {"coacAI": 18, "randomBiasedAI": 2, "lightRushAI": 2, "workerRushAI": 2}
@@ -84,6 +85,7 @@ class _EnvFactory:
         game_class, settings = self.game_with(env_kwargs)
         arena = Arena(game_class, n_rows, load_agent, **settings)
         arena.recipe = EnvRecipe(self.env_id, env_kwargs)
+        arena.load_agent = load_agent
         return arena
 
     def vec_env(self, env_kwargs: dict[str, Any], render_mode: str | None, n_rows: int) -> "VecEnv":

@@ -12,20 +12,23 @@ from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.algorithms.data_parallel import MOST_LEARNERS, DataParallelAlgorithm
+from sb3_ext.algorithms.cloning import CloningAlgorithm
+from sb3_ext.algorithms.data_parallel import MOST_LEARNERS
 from sb3_ext.algorithms.ppo_learner import PPOLearner
 from sb3_ext.algorithms.settings import MOST_EPOCHS, check_buffer_kwargs, count, number, optional, parsed_by, schedule
 from sb3_ext.algorithms.teacher import Teacher, frozen, load_teacher
 from sb3_ext.algorithms.unit_credit import UnitCredit
 from sb3_ext.core.schedules import parse_schedule, value_at
+from sb3_ext.core.spaces import entries_of, mask_shape
 from sb3_ext.experience.env_part import MakeCollector
 from sb3_ext.experience.policy_collector import PolicyCollector, PolicyOrders
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer
+from sb3_ext.experience.turning import Turner
 from sb3_ext.experience.warm_start import WarmStart
 from sb3_ext.experience.workers import Report
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.storage.checkpoints import model_in
-from sb3_ext.util.errors import InputError, as_mapping, check_flag
+from sb3_ext.util.errors import InputError, as_mapping, check_flag, warn
 
 _USERS_OF = {"separate_critic": "mppg and mppo_dna", "lstm_hidden_size": "mppo_lstm"}
 POLICY_SEARCH_SPACE = {
@@ -39,7 +42,7 @@ POLICY_SEARCH_SPACE = {
 }
 
 
-class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
+class MPPO(CloningAlgorithm, MaskablePPO):  # type: ignore[misc]
     """PPO that pays only for the cells and seats that act.
 
     It takes `MaskablePPO`'s arguments; `gamma`, `gae_lambda` and `ent_coef` may be schedules too.
@@ -48,7 +51,7 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
     :param per_cell_ratio: clip each acting cell's ratio by itself. With many cells their product
         would clip almost always.
     :param discount_per: whether a seat that waits is discounted for each "tick", or once a "decision"
-    :param warm_start: `dict(bot=..., steps=...)`: clone one of the game's bots first
+    :param warm_start: `dict(bot=..., steps=...)` or `dict(recordings=..., epochs=...)`: clone those first
     :param critic_warmup: for so many steps, after any cloning, only the critic learns
     :param teacher: `dict(kl_coef=..., checkpoint=...)`: add a KL term to a frozen policy. By default that is the
         policy itself, as it is when cloning has ended.
@@ -140,7 +143,7 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
 
     def _adopt(self, env: VecEnv) -> None:
         super()._adopt(env)
-        if self.unit_credit is None and not self.is_cloning:
+        if self.unit_credit is None and not self._has_bot_to_clone:
             return
         arena = self._collector.arena
         if arena is None:
@@ -149,13 +152,17 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
             arena.report_units()
             if self.policy.actor_critic.unit_value_net is None:
                 raise InputError(f"With unit_credit, {self.policy_class.__name__} needs unit_values: true.")
-        if self.is_cloning and self.warm_start is not None:
-            arena.check_teacher(self.warm_start.bot)
+        if self._has_bot_to_clone:
+            self._collector.adviser_for(self.warm_start)
+
+    @property
+    def _has_bot_to_clone(self) -> bool:
+        return self.warm_start is not None and self.cloned_steps < self.warm_start.live_steps
 
     @property
     def is_cloning(self) -> bool:
-        """Whether the next rollout will be a bot's."""
-        return self.warm_start is not None and self.cloned_steps < self.warm_start.steps
+        """Whether the next update will be from recordings, or from a bot's rollout."""
+        return self.is_studying or self._has_bot_to_clone
 
     @property
     def is_warming_critic(self) -> bool:
@@ -222,6 +229,8 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
         use_masking: bool = True,
     ) -> bool:
         """Step the env until its seats have made `n_rollout_steps` decisions each, on average."""
+        if self.is_studying:
+            return self._take_lesson(callback, n_rollout_steps)
         if self._learners is None:
             self.rollout_buffer = self._collector.buffer = rollout_buffer
         self._appoint_teacher()
@@ -253,17 +262,37 @@ class MPPO(DataParallelAlgorithm, MaskablePPO):  # type: ignore[misc]
             return super()._learning_rate_now()
         return value_at(warm_start.learning_rate, 1 - self._collector.orders.cloned_steps / warm_start.steps)
 
+    def _turner(self) -> Turner | None:
+        """For a bot's rollout, which holds only what the network reads, as the env's wrappers have left it."""
+        symmetries = self._collector.arena.game.symmetries
+        if not symmetries:
+            return None
+        if not self.env_wrappers and self.preprocessing.changes_nothing:
+            shape = getattr(entries_of(self.observation_space).get("obs"), "shape", ())
+            turner = Turner(symmetries, self.policy.actor, shape, mask_shape(self.action_space)[:-1])
+            if turner.turns:
+                return turner
+        warn(
+            "Symmetries have no effect on this live teacher. They need a policy that reads whole observations or "
+            "windows, with no wrapper, normalize or frame_stack. Recordings take them with any policy."
+        )
+        return None
+
     def _settings(self, **given: Any) -> Any:
         if self.unit_credit is not None:
             given["unit_share"] = self._scheduled(self.unit_credit.share)
         if (warm_start := self._latest_warm_start) is not None:
             given["clones"] = True
             given["cloning_batch_size"] = warm_start.batch_size
+            given["cloning_turner"] = self._turner() if warm_start.symmetries else None
         if self.teacher is not None:
             given["kl_coef"] = self._scheduled(self.teacher.kl_coef)
         return super()._settings(warms_critic=self._warms_critic, **given)
 
     def train(self) -> None:
+        if self._lesson is not None:
+            self._train_on_lesson(self._lesson)
+            return
         self._n_updates += self._update(self.rollout_buffer, self._settings()).n_epochs
         for name in (*self.schedules, "clip_range_vf"):
             if name != "learning_rate" and getattr(self, name) is not None:

@@ -1,6 +1,6 @@
 """PPO's losses (arXiv:1707.06347), and those of cloning a bot and of warming the critic up before it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -17,6 +17,7 @@ from sb3_ext.algorithms.teacher import kl_from
 from sb3_ext.core.distributions import MaskedDistribution
 from sb3_ext.core.packing import Packed
 from sb3_ext.experience.advantages import standardized
+from sb3_ext.experience.recordings.lessons import IS_LABEL, Lesson
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, Samples
 from sb3_ext.policies.actor_critic import ActorCritic, Values
 from sb3_ext.policies.distribution_kernels import log_probs_and_entropy
@@ -40,6 +41,8 @@ class PPOSettings(Settings):
     #: The rollout holds a bot's choices.
     clones: bool = False
     cloning_batch_size: int | None = None
+    #: Shows a minibatch of the bot's choices under one of the game's symmetries.
+    cloning_turner: Callable[[Samples], Samples] | None = None
     #: Only the critic learns.
     warms_critic: bool = False
     #: The weight of the KL term to the teacher.
@@ -65,19 +68,30 @@ class PPOLearner(Learner[PPOSettingsT]):
     def phases(self, buffer: CompactRolloutBuffer) -> Iterator[Phase]:
         settings = self.settings
         if settings.clones:
-            minibatches = partial(buffer.get, settings.cloning_batch_size or settings.batch_size)
+            minibatches = partial(self._advised_minibatches, buffer)
             yield Phase(self.cloning_losses, self.policy.optimizer, minibatches, settings.n_epochs)
         else:
             minibatches = partial(buffer.get, settings.batch_size)
             yield Phase(self.ppo_losses, self.policy.optimizer, minibatches, settings.n_epochs, self._closed_form())
+
+    def _advised_minibatches(self, buffer: CompactRolloutBuffer) -> Iterator[Samples]:
+        settings = self.settings
+        minibatches = buffer.get(settings.cloning_batch_size or settings.batch_size)
+        return minibatches if settings.cloning_turner is None else map(settings.cloning_turner, minibatches)
+
+    def lesson_phases(self, lesson: Lesson) -> Iterator[Phase]:
+        """In place of `phases`, for decisions from recordings."""
+        yield Phase(self.cloning_losses, self.policy.optimizer, lesson.minibatches)
 
     def critic_phase(self, buffer: CompactRolloutBuffer) -> Phase:
         """One that trains for the values alone."""
         minibatches = partial(buffer.get, self.settings.batch_size)
         return Phase(self._warmup_losses, self.policy.optimizer, minibatches, self.settings.n_epochs)
 
-    def _run_phases(self, buffer: CompactRolloutBuffer) -> list[int]:
+    def _run_phases(self, buffer: CompactRolloutBuffer | Lesson) -> list[int]:
         """A warm-up runs none of `phases`, since any of a subclass's might move the policy."""
+        if isinstance(buffer, Lesson):
+            return [self._run(phase) for phase in self.lesson_phases(buffer)]
         if not self.settings.warms_critic:
             return super()._run_phases(buffer)
         if not len(buffer.returns):
@@ -112,6 +126,8 @@ class PPOLearner(Learner[PPOSettingsT]):
 
     def imitation_losses(self, distribution: MaskedDistribution, samples: Samples) -> Losses:
         log_probs, _ = log_probs_and_entropy(distribution, samples.actions)
+        if (is_label := samples.observations.per_cell.get(IS_LABEL)) is not None:
+            log_probs = log_probs.where(is_label, 0)
         loss = -log_probs.sum() / distribution.n_rows
         return {"loss": loss, "cloning_loss": loss}
 

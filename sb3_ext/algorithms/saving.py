@@ -4,7 +4,7 @@ import inspect
 import pickle
 import warnings
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import torch as th
@@ -59,6 +59,10 @@ class SavedAlgorithm(BaseAlgorithm):
     def setting_names(cls) -> set[str]:
         """All the constructor's keywords."""
         raise NotImplementedError
+
+    @classmethod
+    def _check_trust(cls, attributes: Mapping[str, Any], title: str, trusted: bool | None) -> None:
+        """Refuse saved settings that would run code later on, unless the file is trusted."""
 
     def _before_saving(self) -> None:
         """Bring up to date what a checkpoint takes from the env."""
@@ -121,6 +125,7 @@ class SavedAlgorithm(BaseAlgorithm):
         for name in attributes:
             if inspect.isroutine(getattr(cls, name, None)):
                 require_trust(archive.title, f"its entry {name!r} would replace a method of the model", trusted)
+        cls._check_trust({name: x for name, x in attributes.items() if name not in kwargs}, archive.title, trusted)
         cls._check_keywords(kwargs, attributes)
         if "stats_window_size" in kwargs:
             _set_stats_window(attributes, kwargs.pop("stats_window_size"))

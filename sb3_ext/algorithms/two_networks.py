@@ -15,6 +15,7 @@ from sb3_ext.algorithms.settings import MOST_EPOCHS, count, optional
 from sb3_ext.core.distributions import MaskedDistribution
 from sb3_ext.core.packing import TARGET, Packed
 from sb3_ext.experience.minibatches import in_order, shuffled_batches
+from sb3_ext.experience.recordings.lessons import Lesson
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, Samples
 from sb3_ext.policies.actor_critic import Critic
 from sb3_ext.policies.policies import MaskedPolicy
@@ -52,6 +53,11 @@ class TwoNetworkLearner(PPOLearner[TwoNetworkSettingsT]):
             buffer.standardize_advantages()
         yield from super().phases(buffer)
         yield self.critic_phase(buffer)
+
+    def lesson_phases(self, lesson: Lesson) -> Iterator[Phase]:
+        yield from super().lesson_phases(lesson)
+        if self.settings.vf_coef:
+            yield Phase(self.critic_losses, self.value_optimizer, lesson.minibatches)
 
     def critic_phase(self, buffer: CompactRolloutBuffer) -> Phase:
         settings = self.settings

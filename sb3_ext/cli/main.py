@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sb3_ext.cli import evaluation, maps, tuning
+from sb3_ext.cli import cloning, evaluation, maps, tuning
 from sb3_ext.cli.enjoy import enjoy
 from sb3_ext.cli.options import EnvKwargs, GymPackages, ListsLikeTheZoo, Model, Untrusted, settings_from
 from sb3_ext.storage.trust import distrusting
@@ -55,7 +55,15 @@ def resume(
         resume_training(run_dir, learners)
 
 
-for command in (evaluation.evaluate, evaluation.watch, evaluation.rate, enjoy, tuning.pbt):
+for command in (
+    evaluation.evaluate,
+    evaluation.watch,
+    evaluation.rate,
+    enjoy,
+    cloning.record,
+    cloning.clone,
+    tuning.pbt,
+):
     app.command(cls=ListsLikeTheZoo)(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(tuning.sweep)
 app.add_typer(maps.app, name="maps")

@@ -35,7 +35,10 @@ Untrusted = Annotated[
 ]
 WandbProject = Annotated[str, typer.Option(help="With --track.")]
 WandbEntity = Annotated[str | None, typer.Option(help="With --track.")]
-_LIST_FLAGS = ("--opponents", "--maps", "--env-kwargs", "--bot-envs", "--gym-packages")
+_LIST_FLAGS = (
+    *("--opponents", "--maps", "--env-kwargs", "--bot-envs", "--gym-packages"),
+    *("--team", "--teacher", "--held-out", "--hyperparams", "-params"),
+)
 OPPONENT_HELP = "A bot's name, self, a checkpoint, or a competition bot's main.py or executable."
 
 

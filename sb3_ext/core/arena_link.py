@@ -3,23 +3,30 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from operator import attrgetter, methodcaller
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from sb3_ext.core.fixtures import SeriesLink
 from sb3_ext.core.unit_lists import ActingUnits, View
+from sb3_ext.util.errors import InputError
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
     from sb3_ext.envs.opponents import Learner
     from sb3_ext.envs.pool import Pool
+    from sb3_ext.envs.rewards import SeatRewards
     from sb3_ext.games.game import Game
 
 T = TypeVar("T")
 #: The learner's recent scores, by opponent and then by map.
 MapScores = dict[str, dict[str, float]]
+
+
+class LoadAgent(Protocol):
+    def __call__(self, path: str, game: "Game") -> Any:
+        """A checkpoint as a player of this game."""
 
 
 class EnvRecipe(NamedTuple):
@@ -50,6 +57,18 @@ class ArenaLink(ABC):
     """A row is one of the learner's seats, and one env of the `VecEnv`."""
 
     recipe: EnvRecipe
+    load_agent: LoadAgent
+    reward_weights: "SeatRewards"
+    _seats: np.ndarray
+
+    @property
+    def seats(self) -> np.ndarray:
+        """[rows] the seat that each row now has in `game`."""
+        return self._seats
+
+    def reward_mix(self) -> tuple[np.ndarray, float]:
+        """The weights [R] of the game's rewards as they stand, and the share of the other side's that is taken off."""
+        return self.reward_weights.values, self.reward_weights.zero_sum
 
     @property
     @abstractmethod
@@ -135,6 +154,14 @@ class _ArenaOfEachEnv(ArenaLink):
     def __init__(self, env: "VecEnv") -> None:
         self._env = env
         self.recipe = self._ask_first(attrgetter("recipe"))
+        self.load_agent = self._ask_first(attrgetter("load_agent"))
+
+    @property
+    def seats(self) -> np.ndarray:
+        raise InputError("Under an env_wrapper, the only live teacher that can be cloned is one of the game's bots.")
+
+    def reward_mix(self) -> tuple[np.ndarray, float]:
+        return self._ask_first(methodcaller("reward_mix"))
 
     def _ask_all(self, question: Callable[[ArenaLink], Any]) -> list[Any]:
         return self._env.env_method("ask_arena", question)

@@ -41,3 +41,17 @@ def sample_legal(layout: ActionLayout, mask: np.ndarray, rng: np.random.Generato
     actions = np.zeros((*mask.shape[:-1], len(layout.nvec)), np.min_scalar_type(max(layout.nvec)))
     actions.reshape(-1, len(layout.nvec))[cells] = np.stack([score.argmax(axis=1) for score in scores], axis=1)
     return actions
+
+
+def as_labels(layout: ActionLayout, masks: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The actions [N, K] as a policy gives them, with 0 in each component that does not count; and which are legal [N].
+
+    :param masks: [N, M]
+    """
+    firsts = np.cumsum((0, *layout.nvec[:-1]))
+    counts = np.logical_or.reduceat(masks, firsts, axis=1)
+    for component, parent, enabling in layout.depends_on:
+        counts[:, component] &= counts[:, parent] & np.isin(actions[:, parent], enabling)
+    labels = np.where(counts, actions, 0).astype(np.int64)
+    is_allowed = np.take_along_axis(masks, labels + firsts, axis=1)
+    return labels, np.asarray((is_allowed | ~counts).all(axis=1))

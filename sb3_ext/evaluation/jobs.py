@@ -1,5 +1,6 @@
 """The parts of an evaluation, played in several processes and gathered in their order."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
@@ -36,9 +37,9 @@ class Jobs:
             return
         with process_pool(n_processes, partial(_import_all, self.packages)) as pool:
             try:
-                futures = [pool.submit(function, part) for part in parts]
-                for future in futures:
-                    yield future.result()
+                futures = deque(pool.submit(function, part) for part in parts)
+                while futures:
+                    yield futures.popleft().result()  # so that no result is kept once it is given
             except BrokenProcessPool:
                 raise InputError("A process of --jobs has died. If memory ran out, lower --jobs.") from None
 

@@ -15,6 +15,7 @@ from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.unit_lists import Choices, View
 from sb3_ext.core.wrappers import ignores_observations
 from sb3_ext.experience.collector import Collector, Orders, Played
+from sb3_ext.experience.players import Adviser
 from sb3_ext.experience.rollout_buffer import CompactRolloutBuffer, FinishedRollout
 from sb3_ext.experience.warm_start import WarmStart
 from sb3_ext.networks.training_pass import training_pass
@@ -67,6 +68,7 @@ class PolicyCollector(Collector[PolicyOrders]):
         self.buffer = buffer
         self._states: th.Tensor | None = None  # [n_envs, *state_shape] of an LSTM
         self._view: View | None = None  # on the sparse path
+        self._adviser: Adviser | None = None
 
     @classmethod
     def with_own_buffer(
@@ -88,6 +90,12 @@ class PolicyCollector(Collector[PolicyOrders]):
             buffer.unit_gamma, _ = orders.unit_discounting
             self.arena.report_units()
 
+    def adviser_for(self, warm_start: WarmStart) -> Adviser:
+        assert self.arena is not None
+        if self._adviser is None or self._adviser.players != warm_start.bot:
+            self._adviser = Adviser(warm_start.bot, self.arena)
+        return self._adviser
+
     def _view_to_list(self) -> View | None:
         view = self.policy.actor.network.view()
         if view is None or self.arena is None or not self.orders.use_masking:
@@ -103,6 +111,8 @@ class PolicyCollector(Collector[PolicyOrders]):
 
     def _forget_episodes(self) -> None:
         self.buffer.drop_open_decisions()
+        if self._adviser is not None:
+            self._adviser.forget(range(self.env.num_envs))
         shape = self.policy.actor.state_shape
         self._states = None if shape is None else th.zeros((self.env.num_envs, *shape))
 
@@ -128,12 +138,12 @@ class PolicyCollector(Collector[PolicyOrders]):
             batch = batch.select(seats)
         return self._with_states(batch, seats)
 
-    def _advised(self, everyone: Packed, own: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+    def _advised(self, everyone: Packed, seats: np.ndarray, own: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         """The choices [N, K] to play and those to learn, given the policy's own."""
         warm_start = self.orders.warm_start
         if warm_start is None or self.arena is None:
             return own, own
-        advice = everyone.gather(self.arena.bot_actions(warm_start.bot), own.shape[1]).to(own.device)
+        advice = everyone.gather(self.adviser_for(warm_start).actions(seats), own.shape[1]).to(own.device)
         steps_done = self.orders.cloned_steps + self.n_steps
         by_bot = warm_start.played_by_bot(everyone.rows.numpy(), self.env.num_envs, steps_done)
         return th.where(th.as_tensor(by_bot, device=own.device)[:, None], advice, own), advice
@@ -157,7 +167,7 @@ class PolicyCollector(Collector[PolicyOrders]):
         with training_pass():
             distribution, values, states = self.policy.heads(batch)
         own, cell_log_probs = sample_with_log_probs(distribution)
-        played, recorded = self._advised(everyone, own)
+        played, recorded = self._advised(everyone, seats, own)
         if recorded is not own:
             cell_log_probs, _ = log_probs_and_entropy(distribution, recorded)
         is_grid = self.policy.actor.layout.is_grid
@@ -204,6 +214,8 @@ class PolicyCollector(Collector[PolicyOrders]):
 
     def _end(self, seats: np.ndarray) -> None:
         self.buffer.close_decisions(seats)
+        if self._adviser is not None:
+            self._adviser.forget(seats.tolist())
         if self._states is not None:
             self._states[seats] = 0
 

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from sb3_ext.core.layout import ActionLayout, sample_legal
 from sb3_ext.core.spaces import action_layout
+from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.games.map_set import MapSet
 from sb3_ext.games.seats import SeatTable, shared_seat_table
@@ -81,6 +82,8 @@ class Game(ABC):
     #: How a person plays, for a game that has `action_for`.
     controls: ClassVar[str] = ""
     render_fps: ClassVar[int] = 10
+    #: The turns and mirror images of a seat's view under which the rules stay the same. Cloning learns from them too.
+    symmetries: Sequence[Symmetry] = ()
 
     def __init__(self, n_matches: int) -> None:
         self.n_matches = n_matches

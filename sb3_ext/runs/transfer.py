@@ -51,7 +51,7 @@ def _warn_of_dropped(model: MaskedAlgorithm, arguments: dict[str, Any]) -> None:
     if dropped:
         warn(f"With -i, the agent keeps its own network, so the recipe's {', '.join(dropped)} has no effect.")
     if arguments.get("warm_start"):
-        warn("With -i, the recipe's warm_start has no effect: cloning a bot would undo what the agent has learned.")
+        warn("With -i, the recipe's warm_start has no effect: cloning would undo what the agent has learned.")
 
 
 def _may_unpickle(path: Path) -> bool:

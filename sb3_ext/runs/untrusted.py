@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sb3_ext.envs.opponents import SELF, parse_opponents
+from sb3_ext.experience.warm_start import WarmStart
 from sb3_ext.runs.resolved import MAY_BE_PYTHON
 from sb3_ext.storage.trust import is_trusted, require_trust
 from sb3_ext.util.errors import as_mapping
@@ -34,6 +35,9 @@ def check_recipe(source: Path, recipe: Mapping[str, Any]) -> None:
             require_trust(source, f"its {key} names a class")
     if "." in str(recipe.get("policy")):
         require_trust(source, "its policy names a class")
+    if (warm_start := WarmStart.parse(recipe.get("warm_start"))) is not None:
+        for name in warm_start.function_names:
+            require_trust(source, f"its warm start would import {name}")
     for settings in (recipe, as_mapping("evaluation", recipe.get("evaluation"))):
         opponents = as_mapping("env_kwargs", settings.get("env_kwargs")).get("opponents", SELF)
         for opponent in filter(_is_program, parse_opponents(opponents)):

@@ -15,6 +15,7 @@ from sb3_ext.games.battle.actions import MIRRORED, N_ACTIONS, N_MOVES, STAY, STE
 from sb3_ext.games.battle.bots import team_actions
 from sb3_ext.games.battle.engine import Engine
 from sb3_ext.games.battle.observation import ALLY_HEALTH, LIMITS, N_GLOBALS, RADIUS, VIEW
+from sb3_ext.games.battle.symmetries import SYMMETRIES
 from sb3_ext.games.game import Game, Tick
 from sb3_ext.games.map_set import MapSet
 from sb3_ext.util.errors import InputError, as_count, as_number
@@ -35,6 +36,7 @@ class BattleGame(Game):
     takes_several_maps = True
     map_set: MapSet[maps.Map]
     render_fps = 5
+    symmetries = SYMMETRIES
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ from sb3_ext.games.hexbattle import batch, drawing, observation, opening, pointe
 from sb3_ext.games.hexbattle.maps import Map, load_map
 from sb3_ext.games.hexbattle.state import BATTLE, CREATURES, NOBODY
 from sb3_ext.games.map_set import MapSet
+from sb3_ext.games.hexbattle.symmetries import SYMMETRIES
 from sb3_ext.util.errors import as_count, as_number, check_flag
 
 _ILLEGAL_REWARD = -100
@@ -41,6 +42,7 @@ class HexBattleGame(Game):
     map_set: MapSet[Map]
     turns_alternate = False  # the stacks move in the order of their speed
     render_fps = 3
+    symmetries = SYMMETRIES
     controls = pointer.CONTROLS
 
     def __init__(

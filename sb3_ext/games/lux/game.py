@@ -17,6 +17,7 @@ from sb3_ext.games.lux.base import BaseLuxGame
 from sb3_ext.games.lux.opening import opening_action
 from sb3_ext.games.lux.positions import Positions
 from sb3_ext.games.lux.state import DEED
+from sb3_ext.games.lux.symmetries import SYMMETRIES
 from sb3_ext.util.errors import InputError
 
 
@@ -40,6 +41,7 @@ class LuxGame(BaseLuxGame):
     )
     bot_names = ("random", "idle", "scripted", "planner")
     takes_narrow_actions = True
+    symmetries = SYMMETRIES
 
     @cached_property
     def action_space(self) -> MultiDiscreteArray:  # type: ignore[override]

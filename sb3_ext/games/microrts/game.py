@@ -22,6 +22,7 @@ from sb3_ext.games.microrts.more_details import more_detailed_space
 from sb3_ext.games.microrts.observation import spaces_for
 from sb3_ext.games.microrts.random_maps import RandomMaps, maps_named
 from sb3_ext.games.microrts.readings import Reading
+from sb3_ext.games.microrts.symmetries import symmetries_for
 from sb3_ext.games.microrts.unit_table import read_units
 from sb3_ext.games.microrts.watchdog import Failure, run_watched
 from sb3_ext.games.padding import corner

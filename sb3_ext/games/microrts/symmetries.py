@@ -1,0 +1,36 @@
+"""The mirror image along the diagonal.
+
+The rules hold under every turn of the board. But each side sees its start at the top left, padding lies below and to
+the right, and `details` gives places from that corner. Only this symmetry keeps all three as they are.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sb3_ext.core.symmetry import Symmetry
+from sb3_ext.games.microrts.actions import FIRST_OPTIONS, HARVEST, MOVE, NVEC, OFFSET, PRODUCE, REACH, RETURN
+from sb3_ext.games.microrts.details import BEARINGS, N_DETAILS, PLACE, RANK
+
+_STEPS = [(-1, 0), (0, 1), (1, 0), (0, -1)]  # (dy, dx): up, right, down, left
+_OFFSETS = [(dy, dx) for dy in range(-REACH, REACH + 1) for dx in range(-REACH, REACH + 1)]
+
+
+def symmetries_for(n_plain_planes: int, has_details: bool) -> tuple[Symmetry, ...]:
+    """:param n_plain_planes: those before the details, none of which has a direction"""
+    mirror = Symmetry(transposes=True)
+    directions = np.array(mirror.directions(_STEPS))
+    options = np.arange(sum(NVEC))
+    for first in FIRST_OPTIONS[[MOVE, HARVEST, RETURN, PRODUCE]]:
+        options[first : first + len(_STEPS)] = first + directions
+    options[FIRST_OPTIONS[OFFSET] :] = FIRST_OPTIONS[OFFSET] + mirror.directions(_OFFSETS)
+    mirror = replace(mirror, options=options.tolist())
+    if not has_details:
+        return (mirror,)
+
+    details = np.arange(N_DETAILS)
+    for first in range(BEARINGS, RANK, len(_STEPS)):
+        details[first : first + len(_STEPS)] = first + directions
+    details[[PLACE, PLACE + 1]] = PLACE + 1, PLACE
+    planes = [*range(n_plain_planes), *(n_plain_planes + details).tolist()]
+    return (replace(mirror, channels={"obs": planes}),)
