@@ -34,9 +34,9 @@ def recording_report(path: Path, summary: Summary) -> dict[str, Any]:
 
 
 def recording_text(report: dict[str, Any]) -> str:
+    games = "1 game" if report["games"] == 1 else f"{report['games']:,} games"
     lines = [
-        f"Wrote {report['recording']}: {report['games']:,} games, {report['decisions']:,} decisions, "
-        f"{report['bytes'] / 1e6:,.2f} MB.",
+        f"Wrote {report['recording']}: {games}, {report['decisions']:,} decisions, {report['bytes'] / 1e6:,.2f} MB.",
         f"The recorded sides won {report['wins']:,}, drew {report['draws']:,} and lost {report['losses']:,}.",
     ]
     if report["distinct_games"] < report["games"]:

@@ -168,6 +168,9 @@ class Shuffler:
             chunks = self._chunks()
             if not (pools := self._fill(chunks)):
                 raise InputError("There is nothing to clone: no step has a legal action. True must mean legal.")
+            is_all = sum(pool.nbytes for pool in pools) < POOL_BYTES
+            while is_all and not self._symmetries:  # every pass would read the same
+                yield from self._deal(pools)
             while pools:
                 yield from self._deal(pools)
                 pools.clear()  # before the next are filled

@@ -17,6 +17,7 @@ import scipy
 
 from sb3_ext.core.layout import ActionLayout
 from sb3_ext.core.symmetry import Symmetry
+from sb3_ext.experience.recordings.blocks import from_block
 from sb3_ext.experience.recordings.tracks import Chunk, Track, Valuation
 from sb3_ext.experience.recordings.writing import FORMAT_VERSION, INDEX, SUFFIX, member_names
 from sb3_ext.util.errors import InputError, as_count, check_format
@@ -65,14 +66,13 @@ def _place_of(archive: zipfile.ZipFile, name: str) -> tuple[int, int, int]:
 
 
 def _read_member(path: Path, offset: int, size: int, checksum: int) -> Mapping[str, np.ndarray]:
-    """Each of its arrays is unpacked when it is read."""
     with path.open("rb") as file:
         file.seek(offset)
         name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
         file.seek(name_length + extra_length, io.SEEK_CUR)
         contents = file.read(size)
     _require(zlib.crc32(contents) == checksum, "it has changed since it was opened")
-    return np.load(io.BytesIO(contents), allow_pickle=False)
+    return from_block(contents)
 
 
 class Recording:

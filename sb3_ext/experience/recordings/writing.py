@@ -1,7 +1,6 @@
 """Writing a recording. docs/cloning.md describes the format, and every later version must read what this writes."""
 
 import hashlib
-import io
 import json
 import zipfile
 from collections import defaultdict
@@ -14,6 +13,7 @@ import numpy as np
 
 from sb3_ext.core.layout import ActionLayout, acting_cells, as_labels
 from sb3_ext.core.spaces import action_layout
+from sb3_ext.experience.recordings.blocks import to_block
 from sb3_ext.experience.recordings.tracks import CHUNK_DECISIONS
 from sb3_ext.util.files import atomic_write
 
@@ -24,23 +24,11 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 SUFFIX = ".rec"
 INDEX = "recording.json"
-_LEVEL = 2  # of deflate; numpy's own takes several times as long
 
 
 def member_names(game: int, track: int, n_chunks: int) -> list[str]:
     """A track's chunks, and then its rewards."""
-    return [f"{game}/{track}/{part}.npz" for part in (*range(n_chunks), "rewards")]
-
-
-def _compressed(arrays: Mapping[str, np.ndarray]) -> bytes:
-    """As `np.savez_compressed`. It holds no time of day, so the same game gives the same bytes."""
-    contents = io.BytesIO()
-    with zipfile.ZipFile(contents, "w") as archive:
-        for name, values in arrays.items():
-            saved = io.BytesIO()
-            np.save(saved, values, allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), saved.getvalue(), zipfile.ZIP_DEFLATED, _LEVEL)
-    return contents.getvalue()
+    return [f"{game}/{track}/{part}" for part in (*range(n_chunks), "rewards")]
 
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
@@ -112,7 +100,7 @@ class TrackWriter:
                 arrays[name] = _narrowed(np.diff(column, prepend=0))
             elif not name.startswith("values."):
                 arrays[name] = _narrowed(column.astype(np.int64))
-        self._chunks.append(_compressed(arrays))
+        self._chunks.append(to_block(arrays))
         self._begin_chunk()
 
     def finish(self, own: np.ndarray, rivals: np.ndarray, **labels: Any) -> WrittenTrack:
@@ -123,7 +111,7 @@ class TrackWriter:
         if self._columns:
             self._end_chunk()
         rewards = np.stack([own, rivals], axis=1).astype(np.float32)
-        last = _compressed({"ticks": np.array(self._ticks, np.uint32), "rewards": rewards})
+        last = to_block({"ticks": np.array(self._ticks, np.uint32), "rewards": rewards})
         counts = {"decisions": len(self._ticks), "actions": self._n_actions, "masked": self._n_masked}
         return WrittenTrack({**labels, **counts, "shapes": self._shapes}, [*self._chunks, last])
 

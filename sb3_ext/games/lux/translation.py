@@ -153,13 +153,14 @@ class Translation:
         masks = mask[xs, ys]
         masks[:, :KINDS] = False  # a factory's, on the same cell
         _, is_legal = as_labels(self._layout, masks, choices)
-        is_legal &= masks.any(axis=1) | (kinds == RECHARGE)  # without power for an order, ours can only wait
+        can_order = masks.any(axis=1)
+        is_legal &= can_order | (kinds == RECHARGE)  # without power for an order, ours can only wait
         differs = self._takes_less(side, own, grid)
         self.expressed.exact += int((is_legal & ~differs).sum())
         self.expressed.other_amount += int((is_legal & differs).sum())
         self.expressed.masked.update(_ROBOT_ACTIONS[kind] for kind in kinds[~is_legal].tolist())
-        repeats = zip(kinds.tolist(), choices[:, MOVE_DIRECTION].tolist(), strict=True)
-        self._repeating.update(zip(ids.tolist(), repeats, strict=True))
+        repeats = zip(kinds[can_order].tolist(), choices[can_order, MOVE_DIRECTION].tolist(), strict=True)
+        self._repeating.update(zip(ids[can_order].tolist(), repeats, strict=True))
 
     def _note_factories(self, side: int, mask: np.ndarray, grid: np.ndarray, units: np.ndarray) -> None:
         for index in _factories_of(self._match, side).tolist():
