@@ -144,6 +144,6 @@ def test_a_clone_of_one_team_in_kaggles_episodes_beats_both_baselines(run, data_
         report = json.loads(run("record", episode, "--winners", "-o", name, "--json"))
         assert (report["wins"], report["losses"], report["decisions"]) == (1, 0, 1000)
         assert 0 < report["not_expressed"] < 0.1
-    flags = ("--epochs", 8, "--batch-size", 16, "-params", "n_envs:2")
+    flags = ("--epochs", 5, "--batch-size", 16, "-params", "n_envs:2")
     scores = json.loads(run("clone", "train.rec", "--held-out", "test.rec", "--json", *flags))["held_out"]
     assert scores["accuracy"] > max(scores["commonest_legal"], scores["repeat_last"])

@@ -1,6 +1,7 @@
 """A turned observation must be the one that the engine gives for the turned position."""
 
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -62,14 +63,17 @@ def test_lux_plays_the_same_game_on_a_turned_map(number):
 
 
 @pytest.mark.parametrize("settings", [{"details": True, "partial_observability": True}, {}])
-def test_microrts_plays_the_same_game_on_a_mirrored_map(settings, monkeypatch):
-    from sb3_ext.games.microrts import game as module
+def test_microrts_plays_the_same_game_on_a_mirrored_map(settings, tmp_path):
+    from sb3_ext.games.microrts.maps import bundled_maps
 
     game = make_game("MicroRTS-v0", map="NoWhereToRun9x8", **settings)
-    board = module.load_map("NoWhereToRun9x8")
-    units = tuple(unit._replace(x=unit.y, y=unit.x) for unit in board.units)
-    monkeypatch.setattr(module, "load_map", lambda _: replace(board, walls=board.walls.T, units=units))
-    twin = make_game("MicroRTS-v0", map="NoWhereToRun9x8", **settings)
+    root = ElementTree.parse(bundled_maps()["NoWhereToRun9x8"]).getroot()
+    root.attrib.update(width="8", height="9")
+    root.find("terrain").text = "".join(map(str, game.map.walls.T.astype(int).ravel()))
+    for unit in root.iterfind("units/*"):
+        unit.attrib.update(x=unit.get("y"), y=unit.get("x"))
+    ElementTree.ElementTree(root).write(tmp_path / "mirrored.xml")
+    twin = make_game("MicroRTS-v0", map=tmp_path / "mirrored.xml", **settings)
     (symmetry,) = game.symmetries
     kinds = set()
     for each in (game, twin):

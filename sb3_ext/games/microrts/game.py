@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.core.unit_lists import ActingUnits, FarView, View, Window
 from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick
 from sb3_ext.games.map_set import MapSet
@@ -241,6 +242,10 @@ class MicroRTSGame(Game):
 
     def render(self, match: int) -> np.ndarray:
         return draw(self.matches[match])
+
+    @property
+    def symmetries(self) -> Sequence[Symmetry]:  # type: ignore[override]
+        return symmetries_for(self.partial_observability, self.details)
 
     def has_bot(self, name: str) -> bool:
         if name == "mayari" and self.partial_observability:

@@ -11,13 +11,13 @@ import numpy as np
 from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.games.microrts.actions import FIRST_OPTIONS, HARVEST, MOVE, NVEC, OFFSET, PRODUCE, REACH, RETURN
 from sb3_ext.games.microrts.details import BEARINGS, N_DETAILS, PLACE, RANK
+from sb3_ext.games.microrts.observation import N_PLANES
 
 _STEPS = [(-1, 0), (0, 1), (1, 0), (0, -1)]  # (dy, dx): up, right, down, left
 _OFFSETS = [(dy, dx) for dy in range(-REACH, REACH + 1) for dx in range(-REACH, REACH + 1)]
 
 
-def symmetries_for(n_plain_planes: int, has_details: bool) -> tuple[Symmetry, ...]:
-    """:param n_plain_planes: those before the details, none of which has a direction"""
+def symmetries_for(partial_observability: bool, has_details: bool) -> tuple[Symmetry, ...]:
     mirror = Symmetry(transposes=True)
     directions = np.array(mirror.directions(_STEPS))
     options = np.arange(sum(NVEC))
@@ -32,5 +32,6 @@ def symmetries_for(n_plain_planes: int, has_details: bool) -> tuple[Symmetry, ..
     for first in range(BEARINGS, RANK, len(_STEPS)):
         details[first : first + len(_STEPS)] = first + directions
     details[[PLACE, PLACE + 1]] = PLACE + 1, PLACE
+    n_plain_planes = N_PLANES + 2 * partial_observability  # none of which has a direction
     planes = [*range(n_plain_planes), *(n_plain_planes + details).tolist()]
     return (replace(mirror, channels={"obs": planes}),)
