@@ -69,6 +69,6 @@ def print_clone(report: dict[str, Any]) -> None:
     else:
         maps = scores["maps"] if len(scores["maps"]) > 1 else {}
         rows = [_row(name, figures) for name, figures in (*maps.items(), ("all", scores))]
-        header = ("map", "games", "actions", "clone", "commonest legal", "repeat last", "value R²")
+        header = ("map", "games", "actions", "clone", "commonest", "repeat", "value R²")
         print_table("Accuracy on held-out games", header, rows)
     print(f"Wrote {report['checkpoint']} after {report['steps']:,} steps. The run's folder is {report['run']}.")
