@@ -84,7 +84,7 @@ def _pairings(terms: "Pairing", maps: Sequence[str] | None, opponents: Sequence[
     from sb3_ext.registry import make_game
     from sb3_ext.runs.recording import check_pairings
 
-    places = [{**terms.settings, "map": name} for name in dict.fromkeys(maps or ())] or [terms.settings]
+    places = [{**terms.settings, "map": name} for name in dict.fromkeys(maps or ())] or [dict(terms.settings)]
     if not opponents:
         with closing(make_game(terms.env_id, **places[0])) as game:
             opponents = game.default_opponents or game.bot_names
@@ -162,7 +162,7 @@ def record(
             players = _players_from(sources)
             env, settings = _game_for(players, env, conf)
             settings |= contests.contest_settings(env_kwargs, {"map": "--maps"} if maps else {})
-            chances = {"noise": as_number("--noise", noise, 0, 1), "deterministic": deterministic}
+            chances: dict[str, Any] = {"noise": as_number("--noise", noise, 0, 1), "deterministic": deterministic}
             terms = recording.Pairing(
                 env, settings, players, "", range(episodes), seed, winners_only=winners, **chances
             )
@@ -283,7 +283,7 @@ def clone(
                 return
             if output is not None:
                 copy_file(run.folder.model_file, output)
-            report = {"checkpoint": str(output or run.folder.model_file), "run": str(run.folder.path)}
+            report: dict[str, Any] = {"checkpoint": str(output or run.folder.model_file), "run": str(run.folder.path)}
             report |= {"steps": run.model.num_timesteps, "held_out": cloning.held_out_scores(run)}
     if as_json:
         print(json.dumps(report, indent=2))

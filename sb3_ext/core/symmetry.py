@@ -35,7 +35,7 @@ class Symmetry:
         return [list(steps).index(step[::-1] if self.transposes else step) for step in turned]
 
     def _turned(self, boards: np.ndarray) -> np.ndarray:
-        flipped = np.flip(boards, [axis + 1 for axis in self.flips])
+        flipped = np.flip(boards, tuple(axis + 1 for axis in self.flips))
         return flipped.swapaxes(1, 2) if self.transposes else flipped
 
     def _moved(self, name: str, values: np.ndarray) -> np.ndarray:

@@ -149,7 +149,7 @@ def test_memory_does_not_grow_with_the_data(tmp_path, monkeypatch):
     position = {"obs": np.ones(2001, np.float32), "mask": np.ones(3, bool)}
     model = MPPO("MlpPolicy", make_vec_env("Nim-v0", most_stones=2000), policy_kwargs={"net_arch": [4]})
     peaks = []
-    for n_games in (1, 6, 24):
+    for n_games in (1, 14, 48):
         decisions = [(tick, position, 0) for tick in range(128)]
         path = written(tmp_path / "a.rec", "Nim-v0", decisions, n_games=n_games, most_stones=2000)
         tracemalloc.start()

@@ -1,5 +1,6 @@
 """A user's own arrays as tracks. They are read a chunk at a time, so they may be mapped from disk."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
@@ -60,11 +61,11 @@ class Arrays:
         for name, values in self.entries.items():
             if values.shape[1:] != (shape := self.spaces[name].shape):
                 raise InputError(f"Each row of the observations' {name} has shape {values.shape[1:]}, not {shape}.")
-        sizes = {"actions": np.prod(self.action_space.shape or ()), "returns": 1, "episode_starts": 1}
+        sizes = {"actions": math.prod(self.action_space.shape or ()), "returns": 1, "episode_starts": 1}
         for name in sizes.keys() & self.columns.keys():
             if self.columns[name].size != self.n_steps * sizes[name]:
                 shape = self.columns[name].shape[1:]
-                raise InputError(f"Each row of {name} has shape {shape}, and needs {int(sizes[name])} values.")
+                raise InputError(f"Each row of {name} has shape {shape}, and needs {sizes[name]} values.")
 
     def tracks(self) -> list[Track]:
         if "episode_starts" in self.columns:

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sb3_ext.games.lux.official import PLAYERS, Dictionary
 from sb3_ext.games.lux.simulator import Simulator
 from sb3_ext.util.errors import InputError
@@ -70,8 +68,8 @@ class Episode(NamedTuple):
             raise InputError("its actions do not lead to its last position. It is damaged, or had other rules")
         if not simulator.done:
             raise UnfinishedError(f"it stops at turn {self.last['real_env_steps']}, before the game's end")
-        lead = np.subtract(*simulator.rewards.values())
-        return int(lead < 0) if lead else None
+        first, second = simulator.rewards.values()
+        return None if first == second else int(second > first)
 
 
 def _config_for(first: Dictionary) -> Dictionary:
