@@ -21,7 +21,7 @@ from sb3_ext.util.errors import InputError
 
 _SAME_ON_EVERY_MAP = ("reward_names", "unit_reward_names", "team_size")
 _OF_THE_FIRST_MAP = (
-    *("default_reward_weights", "default_unit_reward_weights", "bot_names", "default_opponents"),
+    *("default_reward_weights", "default_unit_reward_weights", "bot_names", "default_opponents", "symmetries"),
     *("skips_finished", "is_simultaneous", "turns_alternate", "takes_narrow_actions", "controls", "render_fps"),
 )
 

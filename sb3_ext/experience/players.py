@@ -40,13 +40,12 @@ def _short_name(map_name: str) -> str:
 
 def map_in(game: "Game", match: int) -> str:
     """Empty for a game without maps."""
-    map_of = getattr(game, "map_of", None)
-    return (game.map_name if map_of is None else map_of(match)) or ""
+    return game.map_of(match) or ""
 
 
 def maps_of(game: "Game") -> list[str]:
     """All that its matches may be on."""
-    map_set = getattr(game, "map_set", None)
+    map_set = game.map_set
     return list(map_set.played) if map_set is not None and map_set.is_mixed else [map_in(game, 0)]
 
 

@@ -62,7 +62,7 @@ def test_lux_plays_the_same_game_on_a_turned_map(number):
     assert n_same > 0.7 * n_bearings > 0
 
 
-@pytest.mark.parametrize("settings", [{"details": True, "partial_observability": True}, {}])
+@pytest.mark.parametrize("settings", [{"details": True, "partial_observability": True}, {"more_details": True}, {}])
 def test_microrts_plays_the_same_game_on_a_mirrored_map(settings, tmp_path):
     from sb3_ext.games.microrts.maps import bundled_maps
 

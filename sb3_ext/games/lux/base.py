@@ -42,7 +42,7 @@ class BaseLuxGame(Game):
     :param bot_reserve_seconds: its reserve for the match, which pays for any time beyond that
     """
 
-    reward_names = REWARD_NAMES
+    reward_names: Sequence[str] = REWARD_NAMES
     turns_alternate = False
     render_fps = 20
 

@@ -245,7 +245,7 @@ class MicroRTSGame(Game):
 
     @property
     def symmetries(self) -> Sequence[Symmetry]:  # type: ignore[override]
-        return symmetries_for(self.partial_observability, self.details)
+        return symmetries_for(self.partial_observability, self.details, self.more_details)
 
     def has_bot(self, name: str) -> bool:
         if name == "mayari" and self.partial_observability:

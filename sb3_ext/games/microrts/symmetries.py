@@ -11,13 +11,14 @@ import numpy as np
 from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.games.microrts.actions import FIRST_OPTIONS, HARVEST, MOVE, NVEC, OFFSET, PRODUCE, REACH, RETURN
 from sb3_ext.games.microrts.details import BEARINGS, N_DETAILS, PLACE, RANK
+from sb3_ext.games.microrts.more_details import HEADING, N_AFTER, N_BEFORE, NEARNESS, ROUTES
 from sb3_ext.games.microrts.observation import N_PLANES
 
 _STEPS = [(-1, 0), (0, 1), (1, 0), (0, -1)]  # (dy, dx): up, right, down, left
 _OFFSETS = [(dy, dx) for dy in range(-REACH, REACH + 1) for dx in range(-REACH, REACH + 1)]
 
 
-def symmetries_for(partial_observability: bool, has_details: bool) -> tuple[Symmetry, ...]:
+def symmetries_for(partial_observability: bool, has_details: bool, has_more_details: bool) -> tuple[Symmetry, ...]:
     mirror = Symmetry(transposes=True)
     directions = np.array(mirror.directions(_STEPS))
     options = np.arange(sum(NVEC))
@@ -28,10 +29,14 @@ def symmetries_for(partial_observability: bool, has_details: bool) -> tuple[Symm
     if not has_details:
         return (mirror,)
 
-    details = np.arange(N_DETAILS)
-    for first in range(BEARINGS, RANK, len(_STEPS)):
-        details[first : first + len(_STEPS)] = first + directions
-    details[[PLACE, PLACE + 1]] = PLACE + 1, PLACE
-    n_plain_planes = N_PLANES + 2 * partial_observability  # none of which has a direction
-    planes = [*range(n_plain_planes), *(n_plain_planes + details).tolist()]
-    return (replace(mirror, channels={"obs": planes}),)
+    before = N_PLANES + 2 * partial_observability  # none of those has a direction
+    details = before + N_BEFORE * has_more_details
+    after = details + N_DETAILS
+    planes = np.arange(after + N_AFTER * has_more_details)
+    directed = list(range(details + BEARINGS, details + RANK, len(_STEPS)))
+    if has_more_details:
+        directed += [before + HEADING, *range(after + ROUTES, after + NEARNESS, len(_STEPS))]
+    for first in directed:
+        planes[first : first + len(_STEPS)] = first + directions
+    planes[[details + PLACE, details + PLACE + 1]] = details + PLACE + 1, details + PLACE
+    return (replace(mirror, channels={"obs": planes.tolist()}),)
