@@ -9,6 +9,7 @@ from sb3_ext.cli.main import app
 TRIALS = {
     "quickstart/mppo/LuxS2-v0_1": "--opponents self --episodes 200 --seed 1",
     "mppo/LuxS2-v0_1": "--opponents self scripted --episodes 200",
+    "mars/LuxS2Jobs-v0_1": "--opponents foreman planner --episodes 200",
     "mppo/MicroRTS8x8-v0_1": "--episodes 200",
     "mppo/HexBattle-v0_1": "--maps 3stack-20K 3stack-300K 7stack-300K --opponents stupid tactician --episodes 700"
     " --deterministic --env-kwargs max_steps:500",
