@@ -15,8 +15,8 @@ from sb3_ext.games.game import Game, Tick
 from sb3_ext.games.hexbattle import batch, drawing, observation, opening, pointer
 from sb3_ext.games.hexbattle.maps import Map, load_map
 from sb3_ext.games.hexbattle.state import BATTLE, CREATURES, NOBODY
-from sb3_ext.games.map_set import MapSet
 from sb3_ext.games.hexbattle.symmetries import SYMMETRIES
+from sb3_ext.games.map_set import MapSet
 from sb3_ext.util.errors import as_count, as_number, check_flag
 
 _ILLEGAL_REWARD = -100
