@@ -8,18 +8,19 @@ MicroRTS-v0:
     far_planes: [10, 14, 34, 62, 63, 64, 65, 66, 67]
     net_arch: [256, 192, 192]
     optimizer_class: SOAP
-  n_timesteps: 800_000
+  n_timesteps: 600_000
   num_threads: 1
-  n_envs: 128
-  n_steps: 48
+  n_envs: 192
+  n_steps: 32
   batch_size: 512
+  n_epochs: 3
   gamma: 0.999
   gae_lambda: 0.95
   per_cell_ratio: true
   warm_start:
     bot: {default: coacAI, FourBasesWorkers8x8: mayari, DoubleGame24x24: workerRushAI}
-    steps: 800_000
-    batch_size: 512
+    steps: 600_000
+    batch_size: 192
     learning_rate: {linear: [2e-3, 1e-4]}
   env_kwargs:
     map:
@@ -38,6 +39,7 @@ MicroRTS-v0:
     max_steps: 2000
     more_details: true
     strict_masks: true
+    wait_ticks: 8
     opponents: [workerRushAI, lightRushAI, coacAI, mayari]
     reward_weights: {win: 1, material: 0.03}
   evaluation: {freq: -1}

@@ -30,6 +30,7 @@ from sb3_ext.games.padding import corner
 from sb3_ext.util.errors import InputError, as_count, as_number, check_flag
 
 BY_SIZE = "by_size"
+_LONGEST_WAIT = 1000
 _COMPETITION_TICKS = {8: 3000, 16: 4000, 24: 5000, 32: 6000, 64: 8000}  # by the side of the map
 
 
@@ -48,6 +49,7 @@ class MicroRTSGame(Game):
     :param bot_turn_seconds: a bot that takes longer over one tick forfeits
     :param more_details: add those of `details.py` and of `more_details.py`
     :param strict_masks: forbid an order whose tile or cost an order under way has claimed
+    :param wait_ticks: a unit that waits with no enemy near is not asked again for so long, unless its options change
     """
 
     reward_names = ("win", *ORDER_REWARDS, "material")
@@ -56,7 +58,7 @@ class MicroRTSGame(Game):
     )
     bot_names = ("random", *BOT_CLASSES)
     default_opponents = ("randomBiasedAI", "lightRushAI", "workerRushAI", "coacAI")
-    observation_settings = ("partial_observability", "details", "more_details", "strict_masks")
+    observation_settings = ("partial_observability", "details", "more_details", "strict_masks", "wait_ticks")
     turns_alternate = False
     takes_narrow_actions = True
     takes_several_maps = True
@@ -74,6 +76,7 @@ class MicroRTSGame(Game):
         bot_turn_seconds: float = 30,
         more_details: bool = False,
         strict_masks: bool = False,
+        wait_ticks: int = 1,
     ) -> None:
         super().__init__(n_matches)
         self.max_steps = None if max_steps == BY_SIZE else as_count("max_steps", max_steps, 1, 10**6)
@@ -81,6 +84,9 @@ class MicroRTSGame(Game):
         self.partial_observability = check_flag("partial_observability", partial_observability)
         self.skip_idle_ticks = check_flag("skip_idle_ticks", skip_idle_ticks)
         self.strict_masks = check_flag("strict_masks", strict_masks)
+        self.wait_ticks = as_count("wait_ticks", wait_ticks, 1, _LONGEST_WAIT)
+        if self.wait_ticks > 1 and self.partial_observability:
+            raise InputError("wait_ticks must be 1 with partial_observability: it would give hidden enemies away.")
         self.map_set = MapSet(map, n_matches, maps_named)
         self.map_name = None if self.map_set.has_choice else self.map_set.first.name
         shapes = np.array([each.shape for each in self.map_set.maps.values()])
@@ -115,7 +121,9 @@ class MicroRTSGame(Game):
     def _match_for(self, match: int, board: Map) -> Match:
         shared = self._buffers.lay_out(match, board.shape)
         if (match, board.shape) not in self._built:
-            self._built[match, board.shape] = Match(board, self.partial_observability, *shared)
+            self._built[match, board.shape] = Match(
+                board, self.partial_observability, *shared, wait_ticks=self.wait_ticks
+            )
         return self._built[match, board.shape]
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
@@ -210,6 +218,9 @@ class MicroRTSGame(Game):
         may_score = np.full(self.n_seats, self.rewards_bots)
         if not self._buffers.write_actions(actions, may_score):
             raise InputError(f"An action is outside {self.action_space}.")
+        if self.wait_ticks > 1:
+            for seat in np.flatnonzero(self._can_act).tolist():
+                self._planes_of(seat)  # they say who is near an enemy, and nobody may have observed them
 
         rewards = np.zeros((self.n_matches, 2, len(self.reward_names)), np.float32)
         acts = self._can_act.reshape(-1, 2).tolist()

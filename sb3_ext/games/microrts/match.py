@@ -14,6 +14,7 @@ import numpy as np
 from sb3_ext.games.microrts import java
 from sb3_ext.games.microrts.actions import UNIT_TYPES
 from sb3_ext.games.microrts.bots import BOT_CLASSES, Bot
+from sb3_ext.games.microrts.long_waits import LongWaits
 from sb3_ext.games.microrts.maps import Map
 from sb3_ext.games.microrts.strict_masks import forbid_claimed
 
@@ -35,9 +36,16 @@ class Match:
     """
 
     def __init__(
-        self, board: Map, partial_observability: bool, planes: np.ndarray, masks: np.ndarray, actions: np.ndarray
+        self,
+        board: Map,
+        partial_observability: bool,
+        planes: np.ndarray,
+        masks: np.ndarray,
+        actions: np.ndarray,
+        wait_ticks: int = 1,
     ) -> None:
         self._partial_observability = partial_observability
+        self._new_waits = partial(LongWaits, wait_ticks, planes, masks, actions) if wait_ticks > 1 else None
         self._masks = masks
         self._planes = java.share(planes)
         self._actions = java.share(actions.reshape(2, -1, actions.shape[-1]))
@@ -66,10 +74,11 @@ class Match:
             client.gs = self.state
         self.time = 0
         self.is_over = False
-        #: By the latest tick, in more than its time.
+        #: By the latest tick, in more than its time. The end of a long wait counts.
         self.is_changed = True
         self._count_orders = self.state.getUnitActions().size  # those under way
         self._n_orders = 0
+        self._waits = self._new_waits() if self._new_waits else None
         self._seeds = rng.integers(2**63, size=2).tolist()
         self.bots = [self._new_bot(name, side) if name in BOT_CLASSES else None for side, name in enumerate(bots)]
         self._advisers: dict[tuple[str, int], Bot] = {}
@@ -107,6 +116,8 @@ class Match:
             self._clients[side].getMasks(side)
             if is_strict and self._n_orders:
                 forbid_claimed(self._masks[side], self.state, side)
+            if self._waits:
+                self._waits.hide(side, self.time)
         return has_idle_unit
 
     def adviser(self, name: str, side: int) -> Callable[[], np.ndarray]:
@@ -128,7 +139,7 @@ class Match:
         """Returns how much player 0's lead in material has grown. Each argument has an entry for each side.
 
         :param bot_orders: the engine's `PlayerAction`, for a side that is a bot's
-        :param acts: whether to read the side's actions
+        :param acts: whether to read the side's actions. With long waits, its planes must have been written.
         :param may_score: whether any of them could earn a reward
         :param rewards: [2, len(ORDER_REWARDS)], filled in place
         """
@@ -139,6 +150,8 @@ class Match:
         chosen = []
         for side, bot in enumerate(self.bots):  # both choose before either is issued, or the second would see more
             if bot is None and acts[side]:
+                if self._waits:
+                    self._waits.begin(side, self.time)
                 chosen.append((side, self._reader.getActionFromBuffer(side, state, side, self._actions)))
             elif bot is not None and not bot_orders[side].isEmpty():
                 chosen.append((side, bot_orders[side]))
@@ -151,7 +164,7 @@ class Match:
         n_orders_before = self._n_orders
         self._n_orders = self._count_orders()
         if not (chosen or self.is_over) and self._n_orders == n_orders_before:
-            self.is_changed = False
+            self.is_changed = self._waits is not None and self._waits.may_end_at(self.time)
             return 0
         lead_before = self._lead
         self._lead = self._material_lead()
