@@ -21,6 +21,7 @@ from sb3_ext.evaluation.matches import Contest, evaluate_all
 from sb3_ext.evaluation.playback import play
 from sb3_ext.evaluation.sources import Source
 from sb3_ext.evaluation.tracking import Tracker, metrics_of
+from sb3_ext.registry import TEST_SEEDS
 from sb3_ext.storage.checkpoints import read_settings
 from sb3_ext.util.database import open_database, transaction
 from sb3_ext.util.errors import InputError, import_users_module
@@ -40,15 +41,19 @@ Key = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Terms:
-    """How every checkpoint is evaluated. Under other terms, a checkpoint is new again.
-
-    Its JSON is part of each row's key, so a new field here or in `Contest` must stay out of that at its default.
-    """
+    """How every checkpoint is evaluated. Under other terms, a checkpoint is new again."""
 
     contest: Contest  # its model and opponent are filled in
     opponents: list[str] | None
     maps: list[str] | None
     episodes: int
+
+    def as_key(self) -> str:
+        """A part of each row's key. A field that stored rows lack, here or in `Contest`, stays out at its default."""
+        fields = asdict(self)
+        if self.contest.first_seed == TEST_SEEDS:
+            del fields["contest"]["first_seed"]
+        return json.dumps(fields, sort_keys=True, default=str)
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,7 @@ class Watcher:
         """Until stopped; or, with no `poll_seconds`, one pass. Returns how many checkpoints were not seen through."""
         self._attempts = Counter[Key]()  # a restarted watcher tries again, since the cause may have been mended
         self.output.mkdir(parents=True, exist_ok=True)
-        self._terms = json.dumps(asdict(self.terms), sort_keys=True, default=str)
+        self._terms = self.terms.as_key()
         with (
             open_database(self.output / "results.db", _SCHEMA, FORMAT_VERSION) as database,
             closing(Isolated()) as evaluator,

@@ -197,7 +197,7 @@ def test_every_recipe_has_only_its_algorithms_keys(algo):
     algorithm = next(each for each in (*QUICK, MARS) if each.algo_name == algo)
     recipes = yaml.safe_load(default_recipes(algo).read_text())
     assert {"CartPole-v1", "default"} <= recipes.keys() and ("Acrobot-v1" in recipes or algo in ("muzero", "mars"))
-    zoo_keys = {"n_envs", "n_timesteps", "num_threads", "normalize", "env_kwargs", "evaluation"}
+    zoo_keys = {"n_envs", "n_timesteps", "num_threads", "normalize", "env_kwargs", "evaluation", "champion"}
     for recipe in recipes.values():
         assert recipe.keys() - zoo_keys <= algorithm.setting_names()
 
