@@ -14,11 +14,13 @@ from sb3_ext.registry import (
     make_vec_env,
     register_built_in_games,
     register_game,
+    register_openspiel,
     register_pettingzoo,
 )
 from sb3_ext.storage.moved import keep_old_paths
 from sb3_ext.util.errors import InputError
 from sb3_ext.util.files import provide_numba_cache
+from sb3_ext.util.plugins import load_plugins
 
 if TYPE_CHECKING:
     from sb3_ext.algorithms.mars import MARS
@@ -80,6 +82,7 @@ __all__ = [
     "make_vec_env",
     "mask_space",
     "register_game",
+    "register_openspiel",
     "register_pettingzoo",
 ]
 
@@ -102,3 +105,4 @@ def __getattr__(name: str) -> Any:
 keep_old_paths()
 provide_numba_cache()
 register_built_in_games()
+load_plugins()

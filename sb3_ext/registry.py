@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from sb3_ext.core.arena_link import EnvRecipe
-from sb3_ext.util.errors import InputError, check_choice, check_keys, import_extra, keywords_of
+from sb3_ext.util.errors import InputError, as_mapping, blaming, check_choice, check_keys, import_extra, keywords_of
+from sb3_ext.util.plugins import load_plugins
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv, VecMonitor
@@ -32,6 +33,7 @@ ALGORITHMS = {
 # Added to a seed, these give games that no training run has: SB3's seeds lie below 2**32.
 VALIDATION_SEEDS, TEST_SEEDS = 2**32, 2**33
 RECORDING_SEEDS = 3 * 2**32
+_OPENSPIEL = "openspiel/"
 _LUX = "sb3_ext.games.lux:LuxGame"
 _MICRORTS = "sb3_ext.games.microrts:MicroRTSGame"
 _PAPER_OPPONENTS = {"coacAI": 18, "randomBiasedAI": 2, "lightRushAI": 2, "workerRushAI": 2}
@@ -83,14 +85,19 @@ class _EnvFactory:
         from sb3_ext.envs.arena import Arena
 
         game_class, settings = self.game_with(env_kwargs)
-        arena = Arena(game_class, n_rows, load_agent, **settings)
-        arena.recipe = EnvRecipe(self.env_id, env_kwargs)
-        arena.load_agent = load_agent
+        arena = Arena(game_class, n_rows, load_player, **settings)
+        # A checkpoint names such opponents, so that it holds none of their code.
+        named = {"opponents": dict(arena.shares)} if arena.shares.objects and "opponents" in env_kwargs else {}
+        arena.recipe = EnvRecipe(self.env_id, env_kwargs | named)
+        arena.load_agent = load_file
         return arena
 
     def vec_env(self, env_kwargs: dict[str, Any], render_mode: str | None, n_rows: int) -> "VecEnv":
+        from sb3_ext.envs.opponents import SELF, parse_opponents
         from sb3_ext.envs.vec_env import GameVecEnv
 
+        if (lineup := parse_opponents(env_kwargs.get("opponents", SELF))).objects:
+            env_kwargs = env_kwargs | {"opponents": lineup}  # in which models are frozen
         rebuild = partial(self.vec_env, env_kwargs, render_mode)
         return GameVecEnv(self.arena(n_rows, env_kwargs), render_mode, rebuild)
 
@@ -114,27 +121,73 @@ def _from_pettingzoo(name: str, **settings: Any) -> Any:
         raise InputError(f"Cannot build {name}: {error.__cause__ or error}") from None
 
 
-def _pettingzoo_game(make_env: Callable[[], Any], /, n_matches: int) -> "Game":
+def _pettingzoo_game(
+    make_env: Callable[..., Any],
+    bots: Mapping[str, Any] | None = None,
+    /,
+    *,
+    n_matches: int,
+    source_kwargs: Mapping[str, Any] | None = None,
+    teams: Any = None,
+) -> "Game":
+    import_extra("pettingzoo", "pettingzoo")
     from sb3_ext.envs.pettingzoo_game import PettingZooGame
 
-    return PettingZooGame(make_env, n_matches)
+    with blaming("Cannot build the PettingZoo env"):
+        game = PettingZooGame(partial(make_env, **as_mapping("source_kwargs", source_kwargs)), n_matches, teams)
+    game.add_bots(bots, load_player)
+    return game
 
 
-def register_pettingzoo(env_id: str, source: str | Callable[[], Any], **defaults: Any) -> None:
-    """Offer a two-player PettingZoo game, AEC or parallel, as one of ours.
+def register_pettingzoo(
+    env_id: str, source: str | Callable[..., Any], bots: Mapping[str, Any] | None = None, **defaults: Any
+) -> None:
+    """Offer a PettingZoo game, AEC or parallel, as one of ours.
 
     :param source: its id in PettingZoo's registry, or a function that builds one env of it
+    :param bots: names, each with anything that can be an opponent
+    :param defaults: env settings. `source_kwargs` goes to the source, and `teams` says who plays with whom.
     """
     make_env = partial(_from_pettingzoo, source) if isinstance(source, str) else source
-    register_game(env_id, partial(_pettingzoo_game, make_env), **defaults)
+    register_game(env_id, partial(_pettingzoo_game, make_env, bots), **defaults)
+
+
+def _openspiel_game(
+    source: str,
+    bots: Mapping[str, Any] | None = None,
+    /,
+    *,
+    n_matches: int,
+    source_kwargs: Mapping[str, Any] | None = None,
+    teams: Any = None,
+    information_state: bool | None = None,
+) -> "Game":
+    import_extra("pyspiel", "openspiel")
+    from sb3_ext.games.openspiel import OpenSpielGame
+
+    game = OpenSpielGame(source, n_matches, source_kwargs, teams, information_state)
+    game.add_bots(bots, load_player)
+    return game
+
+
+def register_openspiel(env_id: str, source: str, bots: Mapping[str, Any] | None = None, **defaults: Any) -> None:
+    """Offer one of OpenSpiel's games as one of ours.
+
+    :param source: its name there, with any parameters: "othello", or "go(board_size=9)"
+    :param bots: names, each with anything that can be an opponent
+    :param defaults: env settings, among them `source_kwargs`, `teams` and `information_state`
+    """
+    register_game(env_id, partial(_openspiel_game, source, bots), **defaults)
 
 
 def register_built_in_games() -> None:
     for env_id, (game, defaults) in _BUILT_IN.items():
         register_game(env_id, game, **defaults)
+    register_openspiel("Connect4-v0", "connect_four(egocentric_obs_tensor=True)")
 
 
 def game_ids() -> list[str]:
+    load_plugins()  # any that had to wait, because it was the one to import this package
     return [env_id for env_id, spec in gym.registry.items() if isinstance(spec.entry_point, _EnvFactory)]
 
 
@@ -201,7 +254,7 @@ def make_game(env_id: str, **settings: Any) -> "Game":
 
 
 def make_any(name: str, **settings: Any) -> Any:
-    """A bare `Game`, a gymnasium env or a PettingZoo env by its id, or whatever "module:function" builds."""
+    """A bare `Game`, a gymnasium or PettingZoo env by its id, "openspiel/NAME", or what "module:function" builds."""
     if ":" in name and "-" not in name:
         try:
             return pkgutil.resolve_name(name)(**settings)
@@ -209,6 +262,9 @@ def make_any(name: str, **settings: Any) -> Any:
             raise InputError(f"Cannot build {name}: {error}") from None
     if name in game_ids():
         return make_game(name, **settings)
+    if name.startswith(_OPENSPIEL):
+        check_keys("game setting", settings, keywords_of(_openspiel_game) - {"n_matches"})
+        return _openspiel_game(name.removeprefix(_OPENSPIEL), n_matches=1, **settings)
     if "/" in name and name not in gym.registry and ":" not in name:
         return _from_pettingzoo(name, **settings)
     try:
@@ -266,3 +322,20 @@ def load_agent(path: str, game: "Game", deterministic: bool = False, simulations
         model.policy.actor.search = replace(search, n_simulations=simulations)
     model.policy.set_training_mode(False)
     return replace(agent, deterministic=deterministic)
+
+
+def load_file(path: str, game: "Game", deterministic: bool = False) -> Any:
+    """As `load_agent`, but it may also be an exported agent, which is always greedy."""
+    from sb3_ext.core.players import FunctionPlayer
+    from sb3_ext.storage.exported import EXPORTED_PLAYERS
+
+    if (exported := EXPORTED_PLAYERS.get(Path(path).suffix.lower())) is None:
+        return load_agent(path, game, deterministic)
+    return FunctionPlayer(exported(Path(path), game.observation_space), game.action_space, path)
+
+
+def load_player(player: Any, game: "Game", name: str) -> Any:
+    """Anything that can move, as a bot's name or as a player of a batch of seats."""
+    from sb3_ext.experience import players
+
+    return players.load_player(player, game, load_file, name)

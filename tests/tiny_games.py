@@ -1,4 +1,4 @@
-"""Two games small enough to reason about by hand, and ordinary gymnasium envs with masks."""
+"""Games small enough to reason about by hand, and ordinary gymnasium envs with masks."""
 
 import time
 
@@ -119,6 +119,48 @@ class Brawl(Game):
         return {"survivors": int((self.health[match, side] > 0).sum())}
 
 
+class Show(Game):
+    """Any table of teams. All show a number from 0 to 3 at once, and the sides rank by their members' mean."""
+
+    reward_names = ("number",)
+    default_reward_weights = {"number": 1}  # noqa: RUF012
+    bot_names = ("random", "zero", "one", "three")
+    is_simultaneous = True
+
+    def __init__(self, n_matches, team_sizes=(1, 1, 1)):
+        super().__init__(n_matches)
+        self.team_sizes = team_sizes
+        self.action_space = spaces.Discrete(4)
+        self.observation_space = spaces.Dict(obs=spaces.Box(0, 9, (1,), np.uint8), mask=mask_space(self.action_space))
+        self.shown = np.zeros((n_matches, sum(team_sizes)))
+
+    def reset(self, match, bots):
+        assert len(bots) == len(self.team_sizes)
+
+    def observe(self, seats):
+        return {"obs": np.uint8(seats[:, None] % self.shown.shape[1]), "mask": np.ones((len(seats), 4), bool)}
+
+    def step(self, actions):
+        self.shown = actions.reshape(self.shown.shape).astype(float)
+        over = np.ones(self.n_matches, bool)
+        means = np.array([np.repeat(self._means(match), self.team_sizes) for match in range(self.n_matches)])
+        return Tick(means.reshape(-1, 1), over, ~over)
+
+    def _means(self, match):
+        return np.array([team.mean() for team in np.split(self.shown[match], np.cumsum(self.team_sizes)[:-1])])
+
+    def ranks(self, match):
+        return -self._means(match)
+
+    def bot_actions(self, name, seats):
+        if name == "random":
+            return super().bot_actions(name, seats)
+        return np.full(len(seats), {"zero": 0, "one": 1, "three": 3}[name])
+
+    def render(self, match):
+        return np.zeros((16, 16, 3), np.uint8)
+
+
 class Match(gym.Env):
     """Repeat the observed number in each component. One other option is illegal, and raises."""
 
@@ -186,4 +228,5 @@ register_game("Nim-v0", Nim)
 register_game("HangingNim-v0", HangingNim)
 register_game("GatedNim-v0", GatedNim)
 register_game("Brawl-v0", Brawl)
+register_game("Show-v0", Show)
 gym.register("Match-v0", Match)

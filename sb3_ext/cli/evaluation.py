@@ -32,7 +32,7 @@ Maps = Annotated[
     list[str] | None,
     typer.Option(help="Maps' names or files, or other env ids of the game.", show_default="the model's own"),
 ]
-Episodes = Annotated[int, typer.Option(min=1, help="Games for each pairing, half on each side; up to a million.")]
+Episodes = Annotated[int, typer.Option(min=1, help="Games for each pairing, evenly over the sides; up to a million.")]
 JobCount = Annotated[int, typer.Option("--jobs", help="Processes that play at once. The results are the same.")]
 _POLL_SECONDS = 30
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON. The rows then go to standard error.")]
@@ -149,7 +149,9 @@ def watch(
 
 
 def rate(
-    players: Annotated[list[str], typer.Argument(help="Checkpoints, runs' folders and bots' names.")],
+    players: Annotated[
+        list[str], typer.Argument(help="Checkpoints, runs' folders, exports, bots and module:function.")
+    ],
     env: Annotated[str | None, typer.Option(help="The game's id. By default, the first checkpoint's.")] = None,
     episodes: Episodes = 100,
     seed: Seed = 0,
@@ -170,6 +172,7 @@ def rate(
 
     def report(row: dict[str, Any]) -> None:
         line = f"{row['player']} against {row['opponent']}: {tables.outcome_line([row])}"
+        line += f"; reward {row['mean_reward']:.3g}"
         print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
 
     check_choice("file type for the plot", output.suffix.lower(), (".png",))

@@ -39,7 +39,9 @@ _LIST_FLAGS = (
     *("--opponents", "--maps", "--env-kwargs", "--bot-envs", "--gym-packages"),
     *("--team", "--teacher", "--held-out", "--hyperparams", "-params"),
 )
-OPPONENT_HELP = "A bot's name, self, a checkpoint, or a competition bot's main.py or executable."
+OPPONENT_HELP = (
+    "A bot's name, self, a checkpoint, an export, module:function, or a competition bot's main.py or executable."
+)
 
 
 class ListsLikeTheZoo(TyperCommand):

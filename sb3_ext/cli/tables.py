@@ -31,7 +31,8 @@ def outcome_line(results: Sequence[dict[str, Any]]) -> str:
 def row_line(row: dict[str, Any]) -> str:
     reach = f" ± {_figure(ends[1] - row['mean_reward'])}" if (ends := row["mean_reward_interval"]) else ""
     reward = f"reward {_figure(row['mean_reward'])}{reach}"
-    return f"{row['map']}, against {row['opponent']}: {outcome_line([row])}; {reward}"
+    place = f"; mean place {row['mean_place']:.2f}" if "mean_place" in row else ""
+    return f"{row['map']}, against {row['opponent']}: {outcome_line([row])}{place}; {reward}"
 
 
 def _total_line(rows: Sequence[dict[str, Any]]) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from sb3_ext.envs.opponents import Opponent
+    from sb3_ext.games.standing import Standing
 
 #: A member's number, a bot's name, or an agent.
 Player: TypeAlias = "int | str | Opponent"
@@ -26,7 +27,7 @@ class Result(NamedTuple):
     """Of one fixture, with S seats."""
 
     rewards: np.ndarray  # [S, len(reward_names)] unweighted sums
-    winner: int | None
+    standing: "Standing"
     forfeit: str | None
     stats: list[dict[str, float]]  # of each side
     n_ticks: int

@@ -27,8 +27,8 @@ def check_rule(setting: str, rule: str) -> str:
     return rule
 
 
-def score_after(score: float, outcome: int) -> float:
-    """:param outcome: the learner's: 1, 0 or -1"""
+def score_after(score: float, outcome: float) -> float:
+    """:param outcome: the learner's: 1, 0 or -1, or the mean of those against several sides"""
     return _MEMORY * score + (1 - _MEMORY) * (outcome + 1) / 2
 
 
@@ -46,7 +46,7 @@ class Leaning:
         self.rule = rule
         self.scores = dict.fromkeys(shares, FIRST_SCORE)
 
-    def record(self, name: str, outcome: int) -> None:
+    def record(self, name: str, outcome: float) -> None:
         self.scores[name] = score_after(self.scores[name], outcome)
 
     def chances(self) -> np.ndarray:

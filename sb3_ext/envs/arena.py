@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,24 +13,26 @@ import numpy as np
 from sb3_ext.core.arena_link import ArenaLink, MapScores, Moves, UnitRewards
 from sb3_ext.core.deferred import Deferred, DeferredDict
 from sb3_ext.core.leaning import UNIFORM
+from sb3_ext.core.players import names_function
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.unit_lists import ActingUnits, Choices, View
 from sb3_ext.envs.forfeits import ForfeitWatch
 from sb3_ext.envs.map_mixture import build_game
 from sb3_ext.envs.match_ups import MatchUps, map_among_several, order_map
-from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, match_info, outcome_of, parse_opponents, plan_seating
+from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, duels_in, match_info, parse_opponents, plan_seating
 from sb3_ext.envs.pool import Pool, Snapshot
 from sb3_ext.envs.rewards import RewardWeights, SeatRewards
 from sb3_ext.envs.seat_play import SeatPlay
 from sb3_ext.envs.series import Series
 from sb3_ext.envs.turns import alternates, movers
+from sb3_ext.games.adapted import LoadPlayer
 from sb3_ext.games.game import Game, Units
 from sb3_ext.games.padding import padded
+from sb3_ext.games.standing import Standing
 from sb3_ext.util.capacity import check_memory
 from sb3_ext.util.errors import InputError, as_count, check_choice, check_flag, check_keys, keywords_of, warn
 
 MAX_ENVS = 65_536
-LoadOpponent = Callable[[str, Game], Opponent]
 
 
 @dataclass
@@ -59,16 +62,16 @@ def _entry(observation: Deferred[Observation], name: str, row: int | slice) -> n
 class Arena(ArenaLink):
     """The part that the `VecEnv` and the gymnasium env share. A row is one of the learner's seats.
 
-    :param opponents: a name, or names with their shares of the rows: a bot, "self", "pool", or a checkpoint's path
+    :param opponents: one, or several with their shares of the rows: a bot, "self", "pool", a file, function or model
     :param reward_weights: a number or a schedule for each of the game's rewards that should count
     :param unit_reward_weights: the same for single units, for algorithms that ask with `report_units`
     :param pool: the settings of `Pool`
     :param side: the learner's side; by default it alternates from game to game
-    :param mirror: against "self", both sides are rows. Otherwise the other side is played here.
+    :param mirror: against "self", all sides are rows. Otherwise the other sides are played here.
     :param stagger: cut each table's first game short, evenly within this many ticks, so that long
         games do not all pass through the same stage at once
     :param max_forfeits: how many games in a row a bot may forfeit before `step` raises its error; None is any number
-    :param zero_sum: take the other side's weighted reward, or this share of it, from each seat's
+    :param zero_sum: take the other sides' mean weighted reward, or this share of it, from each seat's
     :param opponent_sampling: with "even" or "hardest", each game draws its opponent, leaning from the shares
     :param map_sampling: the same for its map, where `map` names several, by the results there against that opponent
     """
@@ -80,7 +83,7 @@ class Arena(ArenaLink):
         self,
         game_class: Callable[..., Game],
         n_rows: int,
-        load_opponent: LoadOpponent,
+        load_opponent: LoadPlayer,
         /,
         opponents: Any = SELF,
         reward_weights: Mapping[str, Any] | None = None,
@@ -105,11 +108,14 @@ class Arena(ArenaLink):
 
         self._new_game = partial(build_game, game_class, n_matches=1, **game_kwargs)
         game = self._new_game()  # its teams decide how many matches are needed
+        game.check_scoring()
         self.side = None if side is None else as_count("side", side, 0, game.seat_table.n_sides - 1)
         row_bytes = sum(np.zeros(each.shape or (), each.dtype).nbytes for each in game.observation_space.values())
         check_memory("One tick's observations", self.n_rows * row_bytes, "n_envs")
         mirror = check_flag("mirror", mirror)
-        self.tables, self.leaning = plan_seating(self.shares, opponent_sampling, self.n_rows, game.seat_table, mirror)
+        self.tables, self.leaning = plan_seating(
+            self.shares, opponent_sampling, self.n_rows, game.seat_table, mirror, self.side
+        )
         if len(self.tables) > 1:
             game.close()
             try:
@@ -128,9 +134,15 @@ class Arena(ArenaLink):
         game.rewards_bots = self.reward_weights.reads_other_side
         weights = game.default_unit_reward_weights if unit_reward_weights is None else unit_reward_weights
         self.unit_reward_weights = RewardWeights("unit reward", weights, game.unit_reward_names)
-        self._checkpoints = {name: load_opponent(name, game) for name in self.shares if self._is_checkpoint(name)}
+        self._loaded = {
+            name: load_opponent(self.shares.objects.get(name, name), game, name)
+            for name in self.shares
+            if self._needs_loading(name)
+        }
 
         self.learner: Learner | None = None
+        #: Plays "self" while no learner is bound, for a bot that stands in the learner's place.
+        self.stand_in: Opponent | str | None = None
         self._first_rows = np.cumsum([0, *(table.n_rows for table in self.tables)])
         self._sittings: dict[int, _Sitting] = {}
         self._ticks_left = np.full(len(self.tables), np.inf)  # until a game is cut short to stagger the tables
@@ -141,13 +153,22 @@ class Arena(ArenaLink):
         self._sheet = self._play.sheet
         self.seed(None)
 
-    def _is_checkpoint(self, name: str) -> bool:
+    def _needs_loading(self, name: str) -> bool:
+        if name in self.shares.objects:
+            return True
         if name in (SELF, POOL) or self.game.has_bot(name):
             return False
+        if names_function(name):
+            return True
         if Path(name).suffix and not Path(name).exists():
             raise InputError(f"Opponent {name!r} looks like a file, and there is none at that path.")
         if not Path(name).exists():
-            check_choice("opponent", name, (SELF, POOL, *self.game.bot_names), ", or the path of a checkpoint")
+            check_choice(
+                "opponent",
+                name,
+                (SELF, POOL, *self.game.bot_names),
+                ", or module:function, or the path of a checkpoint",
+            )
         return True
 
     def seed(self, seed: int | None) -> None:
@@ -197,7 +218,8 @@ class Arena(ArenaLink):
         return self._last_moves
 
     def check_teacher(self, bot: str) -> None:
-        check_choice("bot to clone", bot, self.game.bot_names)
+        if not self.game.can_advise(bot):
+            check_choice("bot to clone", bot, self.game.bot_names)
         self.game.has_bot(bot)  # a game may refuse one under its present settings
 
     def bot_actions(self, bot: str) -> np.ndarray:
@@ -218,17 +240,24 @@ class Arena(ArenaLink):
 
     def record_matches(self, infos: list[dict[str, Any]]) -> None:
         matches = [info["match"] for info in infos if "match" in info and info["match"]["opponent"] != SELF]
-        for match in matches[:: min(self._seat_table.team_sizes)]:  # each of a team's rows reports it
+        for match in matches[:: self._seat_table.most_rows(self.side)]:  # each of a team's rows reports it
             if match["forfeit"] is None:
-                self.match_ups.record(match["opponent"], match.get("map"), match["outcome"])
+                self.match_ups.record(match["opponent"], match.get("map"), fmean(duels_in(match)))
 
     def series(self) -> Series:
-        return Series(self, self._new_game, self._checkpoints, self._forfeits)
+        return Series(self, self._new_game, self._loaded, self._forfeits)
 
     # Playing
 
     def _rows(self, match: int) -> slice:
         return slice(self._first_rows[match], self._first_rows[match + 1])
+
+    def _first_member(self, match: int, side: int) -> int:
+        """Where a team has more seats than the learner can ever fill against others, its members take turns."""
+        seats = self._seat_table
+        if seats.team_sizes[side] == seats.most_rows(self.side):
+            return 0
+        return (match + self._games_begun[match]) // seats.n_sides % seats.team_sizes[side]
 
     def _begin(self, match: int) -> None:
         table = self.tables[match]
@@ -236,17 +265,18 @@ class Arena(ArenaLink):
         side = (match + self._games_begun[match]) % n_sides if self.side is None else self.side
         opponent = table.opponent or self.leaning.draw(self._rng)
         self._sittings[match] = _Sitting(side, opponent, self.pool.draw(self._rng) if opponent == POOL else None)
+        first_member = self._first_member(match, side)
         self._games_begun[match] += 1
         self._ticks_left[match] = np.inf
 
         rows = self._rows(match)
         seats = self._seat_table.seats_in(match)
-        self._seats[rows] = self._seat_table.seats_from(match, side)[: table.n_rows]
+        self._seats[rows] = self._seat_table.seats_from(match, side, first_member)[: table.n_rows]
         self._play.forget(seats)
         self._returns[rows] = 0
         self._is_guest[seats] = True
         self._is_guest[self._seats[rows]] = False
-        bot = None if opponent in (SELF, POOL, *self._checkpoints) else opponent
+        bot = None if opponent in (SELF, POOL, *self._loaded) else opponent
         self.game.rngs[match] = np.random.default_rng(self._streams[match].spawn(1)[0])
         order_map(self.game, match, self.match_ups.draw(opponent, self._rng))
         self.game.reset(match, tuple(None if each == side else bot for each in range(n_sides)))
@@ -278,7 +308,8 @@ class Arena(ArenaLink):
         sides = self._seat_table.side_of[to_move].tolist()
         for seat, match, side in zip(to_move.tolist(), matches, sides, strict=True):
             sitting = self._sittings[match]
-            is_learner = side == sitting.side or (sitting.opponent == POOL and sitting.snapshot is None)
+            is_team_mate = side == sitting.side and not self._seat_table.is_cooperative
+            is_learner = is_team_mate or (sitting.opponent == POOL and sitting.snapshot is None)
             guests[SELF if is_learner else sitting.snapshot or sitting.opponent].append(seat)
         return {guest: np.array(seats) for guest, seats in guests.items()}
 
@@ -287,11 +318,10 @@ class Arena(ArenaLink):
         if isinstance(guest, Snapshot):
             return guest.opponent
         if guest != SELF:
-            return self._checkpoints.get(guest, guest)
-        if self.learner is None:
+            return self._loaded.get(guest, guest)
+        if self.learner is None and self.stand_in is None:
             warn("No sb3_ext algorithm is bound to this env, so `random` plays the seats of 'self'.")
-            return "random"
-        return self.learner
+        return self.learner or self.stand_in or "random"
 
     def step(self, actions: np.ndarray | Choices) -> Step:
         """One tick of every match. Finished ones stay as they ended until `restart`."""
@@ -354,23 +384,28 @@ class Arena(ArenaLink):
             # Nothing is left to bootstrap for an agent that is already out.
             info["TimeLimit.truncated"] = is_cut_short and bool(alive[seat])
 
+    def _record_margin(self, match: int, map_name: str | None, margin: float) -> None:
+        sitting = self._sittings[match]
+        if sitting.snapshot is not None:
+            sitting.snapshot.record(margin)
+        if self.tables[match].opponent is None:
+            self.leaning.record(sitting.opponent, margin)
+        self.match_ups.record(sitting.opponent, map_name, margin)
+
     def _report_match(self, match: int, forfeit: str | None, infos: list[dict[str, Any]]) -> None:
         sitting = self._sittings[match]
-        winner = self.game.winner(match) if forfeit is None else None
-        if forfeit is None and sitting.snapshot is not None:
-            sitting.snapshot.record(outcome_of(sitting.side, winner))
-        if forfeit is None and self.tables[match].opponent is None:
-            self.leaning.record(sitting.opponent, outcome_of(sitting.side, winner))
         map_name = map_among_several(self.game, match)
         if forfeit is None:
-            self.match_ups.record(sitting.opponent, map_name, outcome_of(sitting.side, winner))
+            standing = Standing.of(self.game, match)
+            self._record_margin(match, map_name, standing.margin(sitting.side))
+        else:
+            standing = Standing.undecided(self._seat_table.n_sides)
         rows = self._rows(match)
         for row in range(rows.start, rows.stop):
             side = int(self._seat_table.side_of[self._seats[row]])
             stats = self.game.stats(match, side)
             rewards = dict(zip(self.game.reward_names, self._returns[row].tolist(), strict=True))
-            outcome = outcome_of(side, winner)
-            infos[row] |= match_info(sitting.opponent, side, outcome, forfeit, stats, rewards, map_name)
+            infos[row] |= match_info(sitting.opponent, side, standing, forfeit, stats, rewards, map_name)
 
     def restart(self, step: Step, defers: bool = False) -> None:
         """Put the finished rows' last observations in their infos, and begin new games at their tables."""

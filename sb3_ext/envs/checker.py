@@ -71,8 +71,9 @@ def _walk_pettingzoo(env: Any, seed: int) -> Iterator[_View]:
 
 def _walk_game(game: Game, seed: int) -> Iterator[_View]:
     rng, seats, game.rngs[0] = np.random.default_rng(seed), np.arange(game.n_seats), np.random.default_rng(seed)
+    game.check_scoring()
     for episode in itertools.count():
-        game.reset(0, (None, None))
+        game.reset(0, (None,) * game.seat_table.n_sides)
         rewards, is_over = np.zeros((game.n_seats, len(game.reward_names))), False
         while True:
             batch, to_move = game.observe(seats), game.to_move()

@@ -19,7 +19,7 @@ from sb3_ext.games.padding import ListPart, corner, joined_lists, joined_observa
 from sb3_ext.games.seats import SeatTable, shared_seat_table
 from sb3_ext.util.errors import InputError
 
-_SAME_ON_EVERY_MAP = ("reward_names", "unit_reward_names", "team_size")
+_SAME_ON_EVERY_MAP = ("reward_names", "unit_reward_names", "team_size", "team_sizes")
 _OF_THE_FIRST_MAP = (
     *("default_reward_weights", "default_unit_reward_weights", "bot_names", "default_opponents", "symmetries"),
     *("skips_finished", "is_simultaneous", "turns_alternate", "takes_narrow_actions", "controls", "render_fps"),
@@ -185,6 +185,9 @@ class MapMixture(Game):
     def has_bot(self, name: str) -> bool:
         return all(game.has_bot(name) for game in self.map_set.maps.values())
 
+    def can_advise(self, name: str) -> bool:
+        return all(game.can_advise(name) for game in self.map_set.maps.values())
+
     def to_move(self) -> np.ndarray:
         return np.concatenate([game.to_move() for game in self.games])
 
@@ -193,6 +196,9 @@ class MapMixture(Game):
 
     def winner(self, match: int) -> int | None:
         return self.games[match].winner(0)
+
+    def ranks(self, match: int) -> Sequence[int]:
+        return self.games[match].ranks(0)
 
     def forfeit_in(self, match: int) -> str | None:
         return self.games[match].forfeit_in(0)

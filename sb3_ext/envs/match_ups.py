@@ -36,7 +36,7 @@ class MatchUps:
         """The map of a game against that opponent. None leaves it to the shares."""
         return self._leanings[opponent].draw(rng) if opponent in self._leanings else None
 
-    def record(self, opponent: str, map_name: str | None, outcome: int) -> None:
+    def record(self, opponent: str, map_name: str | None, outcome: float) -> None:
         if opponent in self._leanings and map_name is not None:
             self._leanings[opponent].record(map_name, outcome)
 

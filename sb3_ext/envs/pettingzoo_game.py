@@ -1,7 +1,6 @@
-"""A user's two-player PettingZoo game as a `Game`."""
+"""A user's PettingZoo game as a `Game`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from pettingzoo.utils.conversions import parallel_to_aec
 
 from sb3_ext.core.spaces import mask_shape
 from sb3_ext.core.wrappers import masked_space, with_lifted_mask
-from sb3_ext.games.game import Game, Tick
+from sb3_ext.games.adapted import AdaptedGame
+from sb3_ext.games.game import Tick
 from sb3_ext.util.errors import InputError
 
 
@@ -50,36 +50,29 @@ def mask_of(env: AECEnv, agent: Any, observation: Any) -> Any:
     return holder.get("action_mask")
 
 
-class PettingZooGame(Game):
-    """A tick is one agent's move, so a parallel env's step takes two. The side with the higher total reward wins."""
+class PettingZooGame(AdaptedGame):
+    """A tick is one agent's move, so a parallel env's step takes one for each agent."""
 
-    reward_names = ("reward",)
-    default_reward_weights = MappingProxyType({"reward": 1})
-
-    def __init__(self, make_env: Callable[[], Any], n_matches: int) -> None:
-        super().__init__(n_matches)
+    def __init__(self, make_env: Callable[[], Any], n_matches: int, teams: Any = None) -> None:
         self._make_env = make_env
         self.envs = [as_aec(make_env()) for _ in range(n_matches)]
-        self._agents = list(self.envs[0].possible_agents)
-        if len(self._agents) != 2:
-            raise InputError(f"Self-play needs two players; {self.envs[0]} has {len(self._agents)}.")
+        super().__init__(n_matches, self.envs[0].possible_agents, teams)
         observation_space, self.action_space = spaces_of(self.envs[0])
         self.observation_space = masked_space(observation_space, self.action_space)
         self.is_simultaneous = getattr(self.envs[0], "metadata", {}).get("is_parallelizable", False)
         if self.is_simultaneous:
             self.turns_alternate = False
-        self._totals = np.zeros((n_matches, len(self._agents)))
-        self._movers = np.full(n_matches, -1)  # the side to move, or -1 once the match is over
+        self._movers = np.full(n_matches, -1)  # the place of the seat to move, or -1 once the match is over
         self._terminated = np.zeros(n_matches, bool)
         self._twin: AECEnv | None = None  # replays a match for its picture
         self._seeds = [0] * n_matches
         self._steps: list[list[Any]] = [[] for _ in range(n_matches)]  # what each env's `step` has been given
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
+        super().reset(match, bots)
         self._seeds[match] = int(self.rngs[match].integers(2**31))
         self._steps[match] = []
         self.envs[match].reset(seed=self._seeds[match])
-        self._totals[match] = 0
         self._find_mover(match)
 
     def _step_env(self, match: int, action: Any) -> None:
@@ -92,52 +85,51 @@ class PettingZooGame(Game):
         playing = [agent for agent in env.agents if not (env.terminations[agent] or env.truncations[agent])]
         while playing and env.agent_selection not in playing:
             self._step_env(match, None)
-        self._movers[match] = self._agents.index(env.agent_selection) if playing else -1
+        self._movers[match] = self.players.index(env.agent_selection) if playing else -1
         self._terminated[match] = not playing and all(env.terminations[agent] for agent in env.agents)
 
     def to_move(self) -> np.ndarray:
-        return (self._movers[:, None] == np.arange(len(self._agents))).ravel()
+        return (self._movers[:, None] == np.arange(len(self.players))).ravel()
 
-    def _view(self, match: int, side: int) -> dict[str, Any]:
-        env, agent = self.envs[match], self._agents[side]
+    def alive(self) -> np.ndarray:
+        return np.array(
+            [agent in env.agents and not env.terminations[agent] for env in self.envs for agent in self.players]
+        )
+
+    def _view(self, match: int, place: int) -> dict[str, Any]:
+        env, agent = self.envs[match], self.players[place]
         observation = env.observe(agent) if agent in env.agents else None
         if observation is None:  # it has left the game
             return {name: np.zeros(space.shape or (), space.dtype) for name, space in self.observation_space.items()}
         # After a time-out, whoever would have moved keeps a mask, for its last value.
         timed_out = self._movers[match] < 0 and not self._terminated[match]
-        is_next = self._movers[match] == side or (timed_out and (self.is_simultaneous or env.agent_selection == agent))
+        is_next = self._movers[match] == place or (timed_out and (self.is_simultaneous or env.agent_selection == agent))
         mask = mask_of(env, agent, observation) if is_next else None
         if mask is None:
             mask = np.full(mask_shape(self.action_space), is_next)
         view = with_lifted_mask(observation, mask, self.action_space)
-        if self._movers[match] == side and not view["mask"].any():
+        if self._movers[match] == place and not view["mask"].any():
             raise InputError(f"It is {agent}'s turn in {env}, but its mask allows no action.")
         return view
 
     def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
-        matches = self.seat_table.match_of[seats].tolist()
-        sides = self.seat_table.side_of[seats].tolist()
-        views = [self._view(match, side) for match, side in zip(matches, sides, strict=True)]
+        views = [self._view(match, place) for match, place in self.places_of(seats)]
         return {
             name: np.array([view[name] for view in views], space.dtype)
             for name, space in self.observation_space.items()
         }
 
     def step(self, actions: np.ndarray) -> Tick:
-        rewards = np.zeros_like(self._totals)
+        rewards = np.zeros_like(self.totals)
         matches = np.flatnonzero(self._movers >= 0)
-        seats = self.seat_table.first_seats(matches, self._movers[matches])
+        seats = matches * len(self.players) + self._movers[matches]
         for match, action in zip(matches.tolist(), actions[seats], strict=True):
             env = self.envs[match]
             self._step_env(match, action.copy() if action.ndim else int(action))
-            rewards[match] = [env.rewards.get(agent, 0) for agent in self._agents]
+            rewards[match] = [env.rewards.get(agent, 0) for agent in self.players]
             self._find_mover(match)
-        self._totals += rewards
+        self.totals += rewards
         return Tick(rewards.reshape(-1, 1), self._terminated.copy(), (self._movers < 0) & ~self._terminated)
-
-    def winner(self, match: int) -> int | None:
-        leaders = np.flatnonzero(self._totals[match] == self._totals[match].max())
-        return int(leaders[0]) if len(leaders) == 1 else None
 
     def render(self, match: int) -> np.ndarray:
         env = self.envs[match]

@@ -17,9 +17,9 @@ class Snapshot:
     opponent: Opponent
     step: int
     learner_score: float = leaning.FIRST_SCORE
-    outcomes: list[int] | None = None  # listed too, where the score that counts is kept in another process
+    outcomes: list[float] | None = None  # listed too, where the score that counts is kept in another process
 
-    def record(self, outcome: int) -> None:
+    def record(self, outcome: float) -> None:
         if self.outcomes is not None:
             self.outcomes.append(outcome)
         self.learner_score = leaning.score_after(self.learner_score, outcome)

@@ -10,6 +10,7 @@ from sb3_ext.envs.match_ups import map_among_several, order_map
 from sb3_ext.envs.opponents import Opponent
 from sb3_ext.envs.seat_play import SeatPlay
 from sb3_ext.games.game import Game
+from sb3_ext.games.standing import Standing
 
 _NO_MEMBER = -1
 
@@ -78,7 +79,7 @@ class _Round:
         forfeit = game.forfeit_in(match)
         return Result(
             rewards=self._rewards[seats].copy(),
-            winner=game.winner(match) if forfeit is None else None,
+            standing=Standing.of(game, match) if forfeit is None else Standing.undecided(game.seat_table.n_sides),
             forfeit=forfeit,
             stats=[game.stats(match, side) for side in range(game.seat_table.n_sides)],
             n_ticks=self._n_ticks,

@@ -8,11 +8,12 @@ import numpy as np
 from sb3_ext.core.fixtures import Episode, Fixture, Player, Result
 from sb3_ext.core.leaning import Leaning
 from sb3_ext.envs.forfeits import ForfeitWatch
-from sb3_ext.envs.opponents import POOL, SELF, Opponent, match_info, outcome_of
+from sb3_ext.envs.opponents import POOL, SELF, Opponent, match_info
 from sb3_ext.envs.pool import Snapshot
 from sb3_ext.envs.referee import Referee
 from sb3_ext.games.game import Game
 from sb3_ext.games.seats import shared_seat_table
+from sb3_ext.util.errors import InputError
 
 if TYPE_CHECKING:
     from sb3_ext.envs.arena import Arena
@@ -33,14 +34,16 @@ class Series:
         self,
         arena: "Arena",
         new_game: Callable[..., Game],
-        checkpoints: Mapping[str, Opponent],
+        loaded: Mapping[str, Opponent],
         forfeits: ForfeitWatch,
     ) -> None:
         self._arena = arena
         self._new_game = new_game
-        self._checkpoints = checkpoints
+        self._loaded = loaded
         self._forfeits = forfeits
         self._seats = shared_seat_table(1, arena.game.seat_table.team_sizes)
+        if self._seats.is_cooperative and any(share and name != SELF for name, share in arena.shares.items()):
+            raise InputError('In a co-operative game, MARS plays the whole team, so opponents must be "self" alone.')
         self._snapshots: dict[int, Snapshot] = {}  # of the latest draw, by the id of their agent
 
     def new_referee(self) -> Referee:
@@ -59,7 +62,7 @@ class Series:
 
     def _guest(self, opponent: str, rng: np.random.Generator) -> Player:
         if opponent != POOL:
-            return self._checkpoints.get(opponent, opponent)
+            return self._loaded.get(opponent, opponent)
         snapshot = self._arena.pool.draw(rng)
         assert snapshot is not None, "the pool is updated before any draw"
         self._snapshots[id(snapshot.opponent)] = snapshot
@@ -69,6 +72,8 @@ class Series:
         plus = 2 * direction
         minus = plus + 1
         meetings: list[tuple[Player, Player]] = [(plus, minus)]
+        if self._seats.is_cooperative:
+            meetings.append((minus, plus))  # each fills the one side alone
         if opponent != SELF:
             guest = self._guest(opponent, rng)
             meetings = [(plus, guest), (minus, guest)]
@@ -96,7 +101,7 @@ class Series:
             for fixture in self._fixtures(direction, opponent, n_episodes, rng)
         ]
 
-    def _record(self, fixture: Fixture, outcome: int) -> None:
+    def _record(self, fixture: Fixture, outcome: float) -> None:
         self._arena.leaning.record(fixture.opponent, outcome)
         self._arena.match_ups.record(fixture.opponent, fixture.map, outcome)
         for player in fixture.players:
@@ -108,21 +113,24 @@ class Series:
         if not np.isfinite(result.rewards).all():
             raise FloatingPointError("The env gave a reward that is not finite.")
         totals = self._arena.reward_weights.of_seats(result.rewards, self._seats)
-        episodes = []
-        for side, player in enumerate(fixture.players):
-            if not isinstance(player, int):
-                continue
-            is_own = self._seats.side_of == side
-            outcome = outcome_of(side, result.winner)
-            rewards = dict(
-                zip(self._arena.game.reward_names, result.rewards[is_own].mean(axis=0).tolist(), strict=True)
-            )
-            info = match_info(fixture.opponent, side, outcome, result.forfeit, result.stats[side], rewards, result.map)
-            total = np.nan
-            if result.forfeit is None:
-                total = float(totals[is_own].mean())
-                info["episode"] = {"r": total, "l": result.n_ticks}
-                if fixture.opponent != SELF:
-                    self._record(fixture, outcome)
-            episodes.append(Episode(player, total, info))
-        return episodes
+        members = dict.fromkeys(player for player in fixture.players if isinstance(player, int))
+        return [self._episode(member, fixture, result, totals) for member in members]
+
+    def _episode(self, member: int, fixture: Fixture, result: Result, totals: np.ndarray) -> Episode:
+        """A member with several sides gets their mean, and the `info` of the first.
+
+        :param totals: [S] weighted
+        """
+        sides = [side for side, player in enumerate(fixture.players) if player == member]
+        is_own = np.isin(self._seats.side_of, sides)
+        rewards = dict(zip(self._arena.game.reward_names, result.rewards[is_own].mean(axis=0).tolist(), strict=True))
+        side = sides[0]
+        stats = result.stats[side]
+        info = match_info(fixture.opponent, side, result.standing, result.forfeit, stats, rewards, result.map)
+        if result.forfeit is not None:
+            return Episode(member, np.nan, info)
+        total = float(totals[is_own].mean())
+        info["episode"] = {"r": total, "l": result.n_ticks}
+        if fixture.opponent != SELF:
+            self._record(fixture, result.standing.margin(side))
+        return Episode(member, total, info)

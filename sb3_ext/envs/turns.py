@@ -27,7 +27,7 @@ def alternates(game: Game, new_game: Callable[[], Game], weights: SeatRewards) -
     :param new_game: builds one match of it. Random play there shows whether the weighted rewards cancel out, and
         the order of turns of a game that does not declare it.
     """
-    if game.turns_alternate is False or game.is_simultaneous or game.seat_table.has_teams:
+    if game.turns_alternate is False or game.is_simultaneous or game.seat_table.team_sizes != (1, 1):
         return False
     with closing(new_game()) as trial:
         return _passes_trial(trial, weights)

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import itemgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +13,15 @@ import scipy
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.core.players import names_function
 from sb3_ext.core.randomness import one_thread
 from sb3_ext.core.unit_lists import Choices
 from sb3_ext.envs.arena import Arena
+from sb3_ext.envs.opponents import SELF, duels_in
 from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
 from sb3_ext.games.map_set import names_several
 from sb3_ext.games.program import is_program
+from sb3_ext.games.seats import SeatTable
 from sb3_ext.registry import (
     TEST_SEEDS,
     check_env_settings,
@@ -25,6 +30,8 @@ from sb3_ext.registry import (
     game_of,
     game_settings,
     load_agent,
+    load_player,
+    make_game,
     make_vec_env,
     observation_settings,
     playback_settings,
@@ -51,7 +58,7 @@ class Contest:
     seed: int = 0
     deterministic: bool = False
     env_kwargs: dict[str, Any] | None = None
-    is_bot: bool = False  # `model` is a bot's name
+    is_bot: bool = False  # `model` is no checkpoint: a bot's name, module:function, or an exported file
     is_resolved: bool = False  # it takes no more settings from its checkpoint
     simulations: int | None = None  # for MuZero, in place of its own number
     first_seed: int = TEST_SEEDS  # of the range that `seed` counts in
@@ -119,7 +126,7 @@ class Venue:
         settings |= {"opponents": contest.opponent, "mirror": False}
         check_env_settings(settings)
         probe = make_vec_env(self.env_id, **settings)
-        self.team_size = min(probe.game.seat_table.team_sizes)
+        self.team_size = probe.game.seat_table.most_rows(probe.arena.side)
         probe.close()
         self.env: VecEnv = make_vec_env(self.env_id, n_tables * self.team_size, contest.first_seed + seed, **settings)
         self.arena: Arena = self.env.arena
@@ -127,14 +134,22 @@ class Venue:
         self.game = self.arena.game
         self.agent: Any
         if contest.is_bot:
-            check_choice("bot", contest.model, self.game.bot_names, ", or a checkpoint's .zip or a run's folder")
-            self.arena.check_teacher(contest.model)
-            self.agent = lambda _, memories: (self.arena.bot_actions(contest.model), list(memories))
+            self.agent = self._stand_in(contest.model)
         else:
             self.agent = load_agent(contest.model, self.game, contest.deterministic, contest.simulations)
             self.arena.bind_learner(self.agent)
         agents_seed = int(np.random.SeedSequence([seed, first_game]).generate_state(1)[0]) if first_game else seed
         set_random_seed(agents_seed)
+
+    def _stand_in(self, name: str) -> Any:
+        if names_function(name) or (Path(name).is_file() and not is_program(name)):
+            self.arena.stand_in = load_player(name, self.game, name)
+            return self.arena.stand_in
+        if not self.game.can_advise(name):
+            check_choice("bot", name, self.game.bot_names, ", or a checkpoint's .zip or a run's folder")
+        self.arena.check_teacher(name)
+        self.arena.stand_in = name
+        return lambda _, memories: (self.arena.bot_actions(name), list(memories))
 
     def _act(self, observation: Any, memories: list[Any]) -> tuple[Any, list[Any]]:
         """On the sparse path if the agent can take it, which gives the same games."""
@@ -210,7 +225,7 @@ def _play_part(part: _Part) -> _Played:
                 left[table] -= 1
                 match = info["match"]
                 if match["forfeit"] is None:
-                    played.games.append({"outcome": match["outcome"], "stats": match["stats"], **info["episode"]})
+                    played.games.append({**match, **info["episode"], "table": table})
                 else:
                     played.forfeits.append(match["forfeit"])
             if not any(left) or _is_hopeless(played, len(left)):
@@ -219,8 +234,35 @@ def _play_part(part: _Part) -> _Played:
 
 
 def play_round(contest: Contest, n_tables: int, index: int) -> list[int]:
-    """The outcomes of one game at each table. Rounds of another index have other games."""
-    return [game["outcome"] for game in _play_part(_Part(contest, index, [1] * n_tables)).games]
+    """One duel's outcome from each table. Rounds of another index have other games.
+
+    Among more sides, that is against one of the others, drawn at random. In a co-operative game, the two players'
+    own teams are compared on the same seeds.
+    """
+
+    def games_of(pairing: Contest) -> list[dict[str, Any]]:
+        return _play_part(_Part(pairing, index, [1] * n_tables)).games
+
+    if seats_of(contest).is_cooperative:
+        own = contest.resolved().against(SELF)
+        return compared(games_of(own), games_of(replace(own, model=contest.opponent)))
+    rng = np.random.default_rng([contest.seed, index])
+    return [int(rng.choice(duels_in(game))) for game in games_of(contest)]
+
+
+def seats_of(contest: Contest) -> SeatTable:
+    """Of one match."""
+    contest = contest.resolved()
+    env_id = str(contest.env_id)
+    own = {name: value for name, value in (contest.env_kwargs or {}).items() if name in game_settings(env_id)}
+    with closing(make_game(env_id, **own)) as game:
+        return game.seat_table
+
+
+def compared(games: Sequence[dict[str, Any]], others: Sequence[dict[str, Any]]) -> list[int]:
+    """1, 0 or -1 for each of the games, by its reward against that of the other game with the same start."""
+    by_table = (sorted(each, key=itemgetter("table")) for each in (games, others))
+    return [int(np.sign(game["r"] - other["r"])) for game, other in zip(*by_table, strict=False)]
 
 
 def _is_hopeless(played: _Played, n_tables: int) -> bool:
@@ -238,13 +280,19 @@ def _joined(parts: Iterator[_Played], n_tables: int) -> _Played:
     return whole
 
 
-def evaluate_each(contests: Sequence[Contest], episodes: int, jobs: Jobs = ONE_JOB) -> Iterator[dict[str, Any]]:
-    """Wins, draws, losses and mean statistics over `episodes` games, half on each side, less any that are forfeited."""
+def play_each(contests: Sequence[Contest], episodes: int, jobs: Jobs = ONE_JOB) -> Iterator[_Played]:
+    """`episodes` games of each, evenly over the sides, less any that are forfeited."""
     episodes = as_count("episodes", episodes, 1, MAX_EPISODES)
     plans = [_parts_of(contest, episodes) for contest in contests]
     with closing(jobs.map(_play_part, [part for parts in plans for part in parts])) as results:
-        for contest, parts in zip(contests, plans, strict=True):
-            yield _row(contest, _joined(islice(results, len(parts)), len(parts[0].shares)))
+        for parts in plans:
+            yield _joined(islice(results, len(parts)), len(parts[0].shares))
+
+
+def evaluate_each(contests: Sequence[Contest], episodes: int, jobs: Jobs = ONE_JOB) -> Iterator[dict[str, Any]]:
+    """Wins, draws, losses and mean statistics."""
+    for contest, played in zip(contests, play_each(contests, episodes, jobs), strict=True):
+        yield result_row(contest, played)
 
 
 def evaluate(contest: Contest, episodes: int, jobs: Jobs = ONE_JOB) -> dict[str, Any]:
@@ -252,7 +300,7 @@ def evaluate(contest: Contest, episodes: int, jobs: Jobs = ONE_JOB) -> dict[str,
     return row
 
 
-def _row(contest: Contest, played: _Played) -> dict[str, Any]:
+def result_row(contest: Contest, played: _Played) -> dict[str, Any]:
     games = played.games
     outcomes = [game["outcome"] for game in games]
     rewards = [game["r"] for game in games]
@@ -260,9 +308,7 @@ def _row(contest: Contest, played: _Played) -> dict[str, Any]:
         "opponent": contest.opponent,
         "map": played.map_name,
         "episodes": len(games),
-        "wins": outcomes.count(1),
-        "draws": outcomes.count(0),
-        "losses": outcomes.count(-1),
+        **counted(outcomes),
         "forfeits": len(played.forfeits),
         "win_rate": outcomes.count(1) / len(games),
         "win_rate_interval": share_interval(outcomes.count(1), len(games)),
@@ -270,7 +316,20 @@ def _row(contest: Contest, played: _Played) -> dict[str, Any]:
         "mean_reward": float(np.mean(rewards)),
         "mean_reward_interval": mean_interval(rewards),
         "stats": {name: float(np.mean([game["stats"][name] for game in games])) for name in games[0]["stats"]},
+        **_places(games),
     }
+
+
+def _places(games: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Only among three sides or more."""
+    if "ranks" not in games[0]:
+        return {}
+    places = [game["ranks"][game["side"]] + 1 for game in games]
+    return {"mean_place": float(np.mean(places)), "duels": counted([duel for game in games for duel in duels_in(game)])}
+
+
+def counted(outcomes: list[int]) -> dict[str, int]:
+    return {"wins": outcomes.count(1), "draws": outcomes.count(0), "losses": outcomes.count(-1)}
 
 
 def _on_each_listed_map(contest: Contest) -> list[Contest]:

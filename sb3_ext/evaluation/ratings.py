@@ -1,7 +1,7 @@
 """A league in which all play all, and the ratings that follow from it."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,13 +10,14 @@ import numpy as np
 from openskill.models import BradleyTerryFull
 
 from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
-from sb3_ext.evaluation.matches import Contest, Venue, evaluate_each
+from sb3_ext.evaluation.matches import Contest, Venue, compared, counted, play_each, result_row, seats_of
 from sb3_ext.games.program import is_program
 from sb3_ext.storage.checkpoints import model_in
 from sb3_ext.util.errors import InputError
 from sb3_ext.util.files import atomic_write
 
 _ORDERS = 10
+Pair = tuple[str, str]
 
 
 class Rating(NamedTuple):
@@ -27,13 +28,16 @@ class Rating(NamedTuple):
 
 
 def ratings_from(results: Sequence[dict[str, Any]]) -> list[Rating]:
-    """Best first. Each result has a "player" and an "opponent", with the player's "wins", "draws" and "losses"."""
+    """Best first. Each result has a "player" and an "opponent", with the player's "wins", "draws" and "losses".
+
+    Where a result has "duels", those count in their place.
+    """
     players = list(dict.fromkeys(row[key] for row in results for key in ("player", "opponent")))
     games = [
         (row["player"], row["opponent"], points)
         for row in results
         for key, points in (("wins", 1), ("draws", 0.5), ("losses", 0))
-        for _ in range(row[key])
+        for _ in range(row.get("duels", row)[key])
     ]
     # Nobody's skill drifts. The method takes games one at a time, so we average over several orders.
     model, rng, beliefs = BradleyTerryFull(tau=0), np.random.default_rng(0), []
@@ -71,17 +75,40 @@ def play_league(
     elif terms.env_id is None:
         raise InputError("With no checkpoint among the players, name the game with --env.")
     terms = replace(terms, is_resolved=True)  # so that every pair plays by the same rules
+    seats = seats_of(terms)
+    # Unless both have one side, it matters who plays alone.
+    pairs: Iterable[Pair]
+    pairs = itertools.combinations(players, 2) if seats.n_sides == 2 else itertools.permutations(players, 2)
+    if seats.is_cooperative:
+        pairs = itertools.product(players, players)
     contests = {
         (first, second): replace(terms, model=models.get(first, first), opponent=second, is_bot=first not in models)
-        for first, second in itertools.combinations(players, 2)
+        for first, second in pairs
     }
     for second in players[1:]:  # a misspelt name must not wait for the games before it
         Venue(contests[players[0], second], 1).env.close()
-    results = []
-    for (first, _), row in zip(contests, evaluate_each(list(contests.values()), episodes, jobs), strict=True):
-        results.append({"player": first, **row})
-        report(results[-1])
-    return results
+    results = {}
+    games = {}
+    for pair, played in zip(contests, play_each(list(contests.values()), episodes, jobs), strict=True):
+        results[pair] = {"player": pair[0], **result_row(contests[pair], played)}
+        games[pair] = played.games
+        report(results[pair])
+    if seats.is_cooperative:
+        _compare_partners(players, results, games)
+    return list(results.values())
+
+
+def _compare_partners(
+    players: Sequence[str], results: Mapping[Pair, dict[str, Any]], games: Mapping[Pair, Any]
+) -> None:
+    """Give the rows of a co-operative league their duels: which of two players earns more with the same partner."""
+    for row in results.values():
+        row["duels"] = counted([])
+    for first, second in itertools.combinations(players, 2):
+        outcomes = [
+            outcome for partner in players for outcome in compared(games[first, partner], games[second, partner])
+        ]
+        results[first, second]["duels"] = counted(outcomes)
 
 
 def _is_model(name: str) -> bool:

@@ -1,18 +1,17 @@
-"""Whom a user may name to be recorded or cloned: a bot, a checkpoint or a function, and another one on each map."""
+"""Whom a user may name to be played, recorded or cloned, and another one on each map."""
 
-import pkgutil
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sb3_ext.core.arena_link import ArenaLink, LoadAgent
-from sb3_ext.core.layout import as_labels, has_decision
-from sb3_ext.core.spaces import action_layout
+from sb3_ext.core.players import FunctionPlayer, SavedModel, as_player, import_player, name_of, names_function
 from sb3_ext.core.unit_lists import Choices
-from sb3_ext.util.errors import InputError, blaming, check_choice, warn
+from sb3_ext.util.errors import InputError, check_choice, warn
 
 if TYPE_CHECKING:
     from sb3_ext.games.game import Game
@@ -20,17 +19,9 @@ if TYPE_CHECKING:
 DEFAULT = "default"  # in place of a map's name: every other map
 
 
-def names_function(player: Any) -> bool:
-    return isinstance(player, str) and re.fullmatch(r"[\w.]+:[\w.]+", player) is not None
-
-
 def by_map(players: Any) -> dict[str, Any]:
     """From one player, or from maps' names with their players."""
     return dict(players) if isinstance(players, Mapping) else {DEFAULT: players}
-
-
-def name_of(player: Any) -> str:
-    return player if isinstance(player, str) else getattr(player, "__name__", type(player).__name__)
 
 
 def _short_name(map_name: str) -> str:
@@ -59,50 +50,26 @@ def check_maps(players: Any, maps: Collection[str]) -> None:
         raise InputError(f"No player is named for the map {left[0]!r}. Name one for it, or as the {DEFAULT}.")
 
 
-class FunctionPlayer:
-    """A user's function from one seat's observation to its action, as a player of a batch of seats."""
+def load_player(player: Any, game: "Game", load_agent: LoadAgent, name: str | None = None) -> Any:
+    """A name, for one that the game plays itself, or else a callable over a batch of observations and memories.
 
-    def __init__(self, function: Callable[[Any], Any], game: "Game") -> None:
-        self._function = function
-        self._space = game.action_space
-        self._layout = action_layout(game.action_space)
-        self._title = f"The player {name_of(function)}"
-
-    def _checked(self, answer: Any, mask: np.ndarray) -> np.ndarray:
-        action = np.asarray(answer)
-        shape = self._space.shape or ()
-        if action.dtype.kind not in "biu" or action.size != np.prod(shape):
-            raise InputError(f"{self._title} gave {answer!r:.80}, and an action is whole numbers of shape {shape}.")
-        options = action.reshape(-1, len(self._layout.nvec))
-        if ((options < 0) | (options >= self._layout.nvec)).any():
-            raise InputError(f"{self._title} gave an action outside {self._space}.")
-        labels, is_legal = as_labels(self._layout, mask.reshape(-1, self._layout.n_options), options)
-        if not is_legal.all():
-            raise InputError(f"{self._title} gave an action that the observation's mask forbids.")
-        return labels.reshape(shape)
-
-    def __call__(self, observation: dict[str, np.ndarray], memories: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
-        actions = np.zeros((len(memories), *(self._space.shape or ())), np.int64)
-        for row in np.flatnonzero(has_decision(observation["mask"])).tolist():
-            own = {name: values[row].copy() for name, values in observation.items()}
-            with blaming(f"{self._title} failed"):
-                answer = self._function(own)
-            actions[row] = self._checked(answer, observation["mask"][row])
-        return actions, list(memories)
-
-
-def load_player(player: Any, game: "Game", load_agent: LoadAgent) -> Any:
-    """A name, for one that the game plays itself, or else a callable over a batch of observations and memories."""
-    if names_function(player):
-        module, _, name = player.partition(":")
-        with blaming(f"Cannot import {player}"):
-            player = pkgutil.resolve_name(f"{module.removesuffix('.py')}:{name}")
-        if not callable(player):
-            raise InputError(f"{module}:{name} is no function.")
-    if callable(player):
-        return FunctionPlayer(player, game)
-    if game.has_bot(player):
+    :param name: for messages, where it is not the player's own
+    """
+    name = name or name_of(player)
+    if isinstance(player, str) and game.has_bot(player):
         return player
+    if names_function(player):
+        player = import_player(player)
+    player = as_player(player)
+    if player is None:
+        raise InputError(f"{name} is no function, class or model, so it cannot play.")
+    if isinstance(player, SavedModel):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"{player.name}.zip")
+            path.write_bytes(player.checkpoint)
+            return load_agent(str(path), game)
+    if callable(player):
+        return FunctionPlayer(player, game.action_space, name)
     if not player or not Path(player).exists():
         check_choice("player", player, game.bot_names, ", or module:function, or the path of a checkpoint")
     return load_agent(player, game)
@@ -129,7 +96,7 @@ class Adviser:
         self.players = players
         self._arena = arena
         self._game = arena.game
-        self._is_one_bot = isinstance(players, str) and players in self._game.bot_names
+        self._is_one_bot = isinstance(players, str) and self._game.can_advise(players)
         self._memories: dict[int, Any] = {}  # by row
         if self._is_one_bot:
             arena.check_teacher(players)
@@ -138,7 +105,7 @@ class Adviser:
         self._n_rows = len(arena.seats)
         check_maps(players, maps_of(self._game))
         for player in self._players.loaded.values():
-            if isinstance(player, str) and player not in self._game.bot_names:
+            if isinstance(player, str) and not self._game.can_advise(player):
                 raise InputError(
                     f"{player} is a program, which cannot advise in another's game. Record it with `sb3-ext record`, "
                     "and clone the recording."

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.core.players import as_player, names_function
 from sb3_ext.core.schedules import Schedule, parse_schedule
-from sb3_ext.experience.players import by_map, names_function
+from sb3_ext.experience.players import by_map
 from sb3_ext.util.errors import InputError, as_count, as_number, check_flag, check_keys, keywords_of
 
 EPOCHS = 10
@@ -30,11 +31,9 @@ def as_held_out(name: str, given: Any) -> float | tuple[str, ...]:
 
 
 def _as_player(given: Any) -> Any:
-    if isinstance(given, str | os.PathLike):
-        return os.fspath(given)
-    if not callable(given):
-        raise InputError(f"warm_start's bot takes a bot's name, a checkpoint's path or a function, got {given!r:.80}.")
-    return given
+    if (player := as_player(given)) is None:
+        raise InputError(f"warm_start's bot takes a bot's name, a path, a function or a model, got {given!r:.80}.")
+    return player
 
 
 def _as_players(given: Any) -> Any:
@@ -61,7 +60,7 @@ def _check_sources(spec: Mapping[str, Any]) -> None:
 class WarmStart:
     """The policy learns another's choices and the critic the returns: first of any recordings, then of any bot.
 
-    :param bot: a bot's name, a checkpoint's path or a function; or maps' names, each with one of those
+    :param bot: anything that can be an opponent; or maps' names, each with one of those
     :param steps: the decisions that the bot labels. With no bot, those that are read, in place of `epochs`.
     :param symmetries: None uses the game's for recordings, and not for the bot
     """

@@ -15,6 +15,7 @@ from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.games.map_set import MapSet
 from sb3_ext.games.seats import SeatTable, shared_seat_table
+from sb3_ext.games.standing import ranks_by, sole_leader
 from sb3_ext.util.errors import InputError
 
 MAX_BOT_SECONDS = 1e6  # the most that any time limit of a bot may be set to
@@ -40,9 +41,10 @@ class Tick(NamedTuple):
 
 
 class Game(ABC):
-    """A batch of matches between two sides, as arrays.
+    """A batch of matches, as arrays. A match has two sides, unless `team_sizes` says otherwise.
 
-    A seat is one agent's place: seat `(2 * match + side) * team_size + agent`, as `seat_table` lists them.
+    A seat is one agent's place. Seats are numbered by match, then by side, then within the side's team, as
+    `seat_table` lists them. With two sides, that is `(2 * match + side) * team_size + agent`.
     Opponents, self-play, reward weights, resets and logging are not the game's business: `GameVecEnv` supplies them.
     A subclass takes `n_matches` and its own settings as keywords.
     """
@@ -69,6 +71,8 @@ class Game(ABC):
     takes_several_maps: ClassVar[bool] = False
     map_set: MapSet | None = None
     team_size: int = 1
+    #: The number of seats of each side, in place of two teams of `team_size`. A co-operative game has one side.
+    team_sizes: Sequence[int] | None = None
     #: Whether `step` may be called while some matches are finished, and spends nothing on those. What it reports of
     #: them is ignored. Otherwise MARS keeps them busy with games that do not count.
     skips_finished = False
@@ -92,7 +96,8 @@ class Game(ABC):
 
     @property
     def seat_table(self) -> SeatTable:
-        return shared_seat_table(self.n_matches, (self.team_size, self.team_size))
+        sizes = (self.team_size, self.team_size) if self.team_sizes is None else tuple(self.team_sizes)
+        return shared_seat_table(self.n_matches, sizes)
 
     @property
     def n_seats(self) -> int:
@@ -121,9 +126,25 @@ class Game(ABC):
     def step(self, actions: np.ndarray) -> Tick:
         """Advance every match by actions [S, *action_space.shape]; those of seats not to move are ignored."""
 
-    @abstractmethod
     def winner(self, match: int) -> int | None:
-        """The side that won a finished match, or None for a draw."""
+        """The side that won a finished match, or None for a draw. A game defines this or `ranks`.
+
+        A co-operative game needs neither. If it can be won, it gives 0 for that.
+        """
+        if self.seat_table.is_cooperative:
+            return None
+        self.check_scoring()
+        return sole_leader(self.ranks(match))
+
+    def ranks(self, match: int) -> Sequence[int]:
+        """Each side's place in a finished match. The lowest number is best, and sides that tie share theirs."""
+        winner = self.winner(match)
+        return ranks_by([side == winner for side in range(self.seat_table.n_sides)])
+
+    def check_scoring(self) -> None:
+        is_scored = type(self).winner is not Game.winner or type(self).ranks is not Game.ranks
+        if not is_scored and not self.seat_table.is_cooperative:
+            raise InputError(f"{type(self).__name__} must define the method winner, or ranks.")
 
     def map_of(self, match: int) -> str | None:
         """Where `map` names several, the one that the match is on, as it is spelled there."""
@@ -173,7 +194,11 @@ class Game(ABC):
         raise NotImplementedError
 
     def has_bot(self, name: str) -> bool:
-        """Whether `name` is an opponent that the game plays itself. Those in `bot_names` can also be cloned."""
+        """Whether `name` is an opponent that the game plays itself."""
+        return name in self.bot_names
+
+    def can_advise(self, name: str) -> bool:
+        """Whether `bot_actions` answers for that bot in any seat, so that it can be cloned."""
         return name in self.bot_names
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:

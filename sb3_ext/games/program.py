@@ -35,7 +35,7 @@ def is_program(name: str) -> bool:
         return True
     with path.open("rb") as file:
         start = file.read(4)
-    if path.suffix.lower() == ".zip" or start.startswith(b"PK"):  # on some drives every file is executable
+    if path.suffix.lower() in (".zip", ".onnx") or start.startswith(b"PK"):  # on some drives every file is executable
         return False
     if start.startswith((b"#!", b"\x7fELF")) and not os.access(path, os.X_OK):
         raise InputError(f"{name} looks like a program, but is not executable. Run: chmod +x {name}")

@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import sync_envs_normalization
 
 from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.core.search_space import Dimension, with_values
-from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
+from sb3_ext.envs.opponents import POOL, SELF, Lineup, parse_opponents
 from sb3_ext.registry import default_settings, observation_settings
 from sb3_ext.runs.callbacks import AtSteps
 from sb3_ext.runs.plan import Plan
@@ -35,7 +35,7 @@ def fixed_opponents(env_id: str, env_kwargs: Mapping[str, Any]) -> dict[str, flo
     for settings in (env_kwargs, default_settings(env_id)):
         shares = parse_opponents(settings.get("opponents", SELF))
         if fixed := {name: share for name, share in shares.items() if share and name not in (SELF, POOL)}:
-            return fixed
+            return Lineup(fixed, shares.objects)
     return {"random": 1}
 
 

@@ -12,16 +12,17 @@ import numpy as np
 import torch as th
 
 from sb3_ext.core.layout import sample_legal
+from sb3_ext.core.players import name_of
 from sb3_ext.core.randomness import one_thread, random_streams_kept
 from sb3_ext.core.spaces import action_layout
 from sb3_ext.envs.opponents import SELF
 from sb3_ext.envs.seat_play import SeatPlay
 from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
-from sb3_ext.experience.players import Players, check_maps, load_player, map_in, maps_of, name_of
+from sb3_ext.experience.players import Players, check_maps, load_player, map_in, maps_of
 from sb3_ext.experience.recordings.writing import RecordedGame, TrackWriter, write_recording
 from sb3_ext.games.expressed import Expressed
 from sb3_ext.games.game import Game, Tick
-from sb3_ext.registry import RECORDING_SEEDS, load_agent, make_game
+from sb3_ext.registry import RECORDING_SEEDS, load_file, make_game
 from sb3_ext.util.errors import InputError
 from sb3_ext.util.signals import StopRequest
 
@@ -64,7 +65,7 @@ class _Table:
         self.game: Any = make_game(pairing.env_id, **pairing.settings)
         try:
             self._players = Players(pairing.players, self.game, self._load_agent)
-            self._opponent = None if pairing.opponent == SELF else load_player(pairing.opponent, self.game, load_agent)
+            self._opponent = None if pairing.opponent == SELF else load_player(pairing.opponent, self.game, load_file)
             self._program = self._program_among(list(self._players.loaded.values()))
         except BaseException:
             self.close()
@@ -76,11 +77,11 @@ class _Table:
         self._side_of = self.game.seat_table.side_of
 
     def _load_agent(self, path: str, game: Game) -> Any:
-        return load_agent(path, game, self._pairing.deterministic)
+        return load_file(path, game, self._pairing.deterministic)
 
     def _program_among(self, players: Sequence[Any]) -> str | None:
         """It plays by the competition's protocol, so its games are translated from their replays."""
-        programs = [player for player in players if isinstance(player, str) and player not in self.game.bot_names]
+        programs = [player for player in players if isinstance(player, str) and not self.game.can_advise(player)]
         if not programs:
             return None
         from sb3_ext.games.lux import LuxGame
@@ -178,7 +179,8 @@ class _Table:
         tracks = []
         for seat, writer in writers.items():
             if (side := int(self._side_of[seat])) in sides:
-                rivals = rewards[:, self._side_of != side].mean(axis=1)
+                is_rival = self._side_of != side
+                rivals = rewards[:, is_rival].sum(axis=1) / max(int(is_rival.sum()), 1)  # a co-operative game has none
                 tracks.append(writer.finish(rewards[:, seat], rivals, player=name_of(key), side=side))
         return RecordedGame(tracks, map_in(game, 0), winner, source)
 

@@ -123,7 +123,7 @@ class Pairing:
         arena = Arena(
             type("LadderGame", (_LadderGame, host.game_class), {}),
             len(seeds),
-            lambda path, game: load_agent(path, game, self.deterministic),
+            lambda path, game, _: load_agent(path, game, self.deterministic),
             opponents=_STAND_IN if needs_stand_in else guest.name,
             side=hosts_side,
             max_forfeits=None,

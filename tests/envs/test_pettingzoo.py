@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pettingzoo
 import pytest
+from gymnasium.spaces import Discrete
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 
 from sb3_ext import MPPO, InputError, make_pettingzoo_env, make_vec_env, register_pettingzoo
@@ -74,9 +75,37 @@ def test_a_registered_game_gets_self_play_the_pool_and_evaluation(tmp_path):
     assert result["wins"] > 3 * result["losses"]
 
 
+def test_the_source_takes_its_own_settings_and_a_bot_may_use_pettingzoos_keys():
+    def last_legal(observation):
+        return np.flatnonzero(observation["action_mask"])[-1]
+
+    register_pettingzoo("Rps-v0", "classic/rps-v2", bots={"last": last_legal}, source_kwargs={"num_actions": 5})
+    assert make_vec_env("Rps-v0").action_space.n == 5
+    env = make_vec_env("Rps-v0", opponents="last", side=0, source_kwargs={"max_cycles": 3})
+    env.reset()
+    infos = [env.step(np.array([0]))[3][0] for _ in range(6)]
+    assert infos[-1]["match"]["rewards"] == {"reward": 3}  # rock against scissors
+
+
+def test_teams_are_named_by_their_agents():
+    brawl = partial(make_pettingzoo_env, "Brawl-v0")
+    agents = brawl().possible_agents
+    assert PettingZooGame(brawl, 1).seat_table.team_sizes == (1,) * 6
+    assert PettingZooGame(brawl, 1, "cooperative").seat_table.team_sizes == (6,)
+    assert PettingZooGame(brawl, 1, [agents[:3], agents[3:]]).seat_table.team_sizes == (3, 3)
+    with pytest.raises(InputError, match="hold each of"):
+        PettingZooGame(brawl, 1, [agents[:3], agents[2:]])
+
+
+def two_roles():
+    env = pettingzoo.make("aec", "classic/rps-v2")
+    env.unwrapped.action_spaces["player_1"] = Discrete(7)
+    return env
+
+
 def test_games_that_do_not_fit_are_refused():
-    with pytest.raises(InputError, match="two players"):
-        PettingZooGame(partial(make_pettingzoo_env, "Brawl-v0"), 1)
+    with pytest.raises(InputError, match="spaces"):
+        PettingZooGame(two_roles, 1)
     with pytest.raises(InputError, match="Cannot build"):
         make_any("classic/tictactoe-v3", size=4)
     with pytest.raises(InputError, match="builds a PettingZoo env"):
