@@ -72,10 +72,14 @@ app.add_typer(maps.app, name="maps")
 @app.command()
 def export(
     model: Model,
-    file_format: Annotated[str, typer.Option("--format", help="torchscript, onnx, or kaggle for a Lux submission.")],
+    file_format: Annotated[str, typer.Option("--format", help="torchscript, onnx, or kaggle for a submission.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write, or its folder.")] = Path(),
+    translator: Annotated[
+        str | None,
+        typer.Option(help="For kaggle, in any game but Lux: module or module:Class, with from_kaggle and to_kaggle."),
+    ] = None,
     deterministic: Annotated[
-        bool, typer.Option("--deterministic", help="For kaggle: take the likeliest actions, as the others always do.")
+        bool, typer.Option("--deterministic", help="For Lux on kaggle: take the likeliest actions, as all others do.")
     ] = False,
     untrusted: Untrusted = False,
 ) -> None:
@@ -85,6 +89,8 @@ def export(
     """
     file_names = {"torchscript": "agent.pt", "onnx": "agent.onnx", "kaggle": "submission.tar.gz"}
     check_choice("format", file_format, file_names)
+    if translator is not None and file_format != "kaggle":
+        raise InputError(f"--translator is for --format kaggle, not {file_format}.")
     from sb3_ext.storage.checkpoints import model_in
 
     if output.is_dir():
@@ -93,7 +99,11 @@ def export(
         raise InputError(f"{output} would pass for a checkpoint, or replace one. Try {file_names[file_format]}.")
     with distrusting(untrusted):
         path = str(model_in(model))
-        if file_format == "kaggle":
+        if translator is not None:
+            from sb3_ext.export.translated import export_translated
+
+            export_translated(path, translator, output)
+        elif file_format == "kaggle":
             from sb3_ext.export.kaggle import export_kaggle
 
             export_kaggle(path, output, deterministic)
@@ -107,7 +117,9 @@ def export(
 
 @app.command(cls=ListsLikeTheZoo)
 def check(
-    env: Annotated[str, typer.Argument(help="A game's, gymnasium's or PettingZoo's id, or module:function.")],
+    env: Annotated[
+        str, typer.Argument(help="A game's, gymnasium's or PettingZoo's id, openspiel/NAME, or module:function.")
+    ],
     steps: Annotated[int, typer.Option(min=1, help="How many observations to look at.")] = 2000,
     env_kwargs: EnvKwargs = None,
     gym_packages: GymPackages = None,

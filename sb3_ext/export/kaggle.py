@@ -1,16 +1,13 @@
 """A Lux AI Season 2 agent as `submission.tar.gz`."""
 
-import ast
 import io
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import torch as th
 
@@ -18,6 +15,7 @@ import sb3_ext
 from sb3_ext.core.sight import warn_left_out
 from sb3_ext.core.spaces import entries_of
 from sb3_ext.export import kaggle_clock, kaggle_main
+from sb3_ext.export.submission import Sources, write_archive
 from sb3_ext.games.lux import LuxGame
 from sb3_ext.games.lux.grid_player import GridPlayer
 from sb3_ext.games.lux.jobs.game import LuxJobsGame
@@ -26,49 +24,30 @@ from sb3_ext.games.lux.player import Player
 from sb3_ext.registry import load_agent
 from sb3_ext.storage.checkpoints import read_settings
 from sb3_ext.util.errors import InputError, warn
-from sb3_ext.util.files import atomic_write
 
 _ROOT = Path(sb3_ext.__file__).parent.parent
-
-
-def _imported_by(source: Path) -> Iterator[str]:
-    """Modules and names in them, alike. Those imported in a function, or only for types, are not needed to act."""
-    for statement in ast.parse(source.read_bytes()).body:
-        if isinstance(statement, ast.Import):
-            yield from (alias.name for alias in statement.names)
-        elif isinstance(statement, ast.ImportFrom):
-            yield str(statement.module)
-            yield from (f"{statement.module}.{alias.name}" for alias in statement.names)
-
-
-def _sources(modules: Iterable[str]) -> dict[str, bytes]:
-    """Ours among these modules, and all of ours that they import, by their paths in the submission."""
-    sources: dict[str, bytes] = {}
-    waiting = list(modules)
-    while waiting:
-        path = PurePosixPath(waiting.pop().replace(".", "/") + ".py")
-        if path.parts[0] != "sb3_ext" or str(path) in sources or not (_ROOT / path).is_file():
-            continue
-        sources[str(path)] = (_ROOT / path).read_bytes()
-        for folder in path.parents[:-1]:
-            sources[f"{folder}/__init__.py"] = b""  # the real ones would import gymnasium
-        waiting += _imported_by(_ROOT / path)
-    return dict(sorted(sources.items()))
+_OTHER_GAMES = "For any other game, pass --translator."
 
 
 def submission_files(model: str, deterministic: bool) -> tuple[type[Player], dict[str, bytes]]:
     """The agent's kind of player, and the files by their paths in the submission."""
-    saved = read_settings(model, "policy_class", "env_wrappers", "observation_space")
+    saved = read_settings(model, "policy_class", "env_wrappers", "observation_space", "env_id")
     policy_class = saved["policy_class"]
     network_class = policy_class.network_class
     if not network_class.__module__.startswith("sb3_ext.") or not network_class.any_board_size:
         raise InputError(
-            f"A submission needs UnitPolicy or one of sb3_ext's board policies; {model} has {policy_class.__name__}."
+            f"A Lux submission needs UnitPolicy or one of sb3_ext's board policies; {model} has "
+            f"{policy_class.__name__}. {_OTHER_GAMES}"
         )
     chooses_jobs = "targets" in entries_of(saved["observation_space"])
     player_class = JobsPlayer if chooses_jobs else GridPlayer
     game = LuxJobsGame(1) if chooses_jobs else LuxGame(1)
-    agent = load_agent(model, game, deterministic).snapshot()
+    try:
+        agent = load_agent(model, game, deterministic).snapshot()
+    except InputError as error:
+        if str(saved["env_id"]).startswith("LuxS2"):
+            raise
+        raise InputError(f"As a Lux submission: {error} {_OTHER_GAMES}") from None
     warn_left_out(saved["env_wrappers"], "The submission")
     agent = replace(agent, actor=agent.actor.cpu(), lens=None)  # wrappers need gymnasium
     weights = io.BytesIO()
@@ -78,10 +57,11 @@ def submission_files(model: str, deterministic: bool) -> tuple[type[Player], dic
     for cls in classes:
         if cls.__module__.partition(".")[0] not in ("sb3_ext", "torch"):
             warn(f"The submission lacks {cls.__module__}, which its {cls.__name__} needs.")
+    modules = [kaggle_clock.__name__, *(cls.__module__ for cls in (player_class, *classes))]
     return player_class, {
         "main.py": Path(kaggle_main.__file__).read_bytes(),
         "agent.pt": weights.getvalue(),
-        **_sources([kaggle_clock.__name__, *(cls.__module__ for cls in (player_class, *classes))]),
+        **Sources(_ROOT, "sb3_ext").needed_by(modules),
     }
 
 
@@ -107,9 +87,4 @@ def _compiled(player_class: type[Player], contents: dict[str, bytes], mtime: int
 def export_kaggle(model: str, output: Path, deterministic: bool = False) -> None:
     player_class, contents = submission_files(model, deterministic)
     mtime = int(time.time())  # some versions of numba know a source by this
-    with atomic_write(output) as file, tarfile.open(fileobj=file, mode="w:gz") as archive:
-        for name, data in (contents | _compiled(player_class, contents, mtime)).items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            entry.mtime = mtime
-            archive.addfile(entry, io.BytesIO(data))
+    write_archive(output, contents | _compiled(player_class, contents, mtime), mtime)
