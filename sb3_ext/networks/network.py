@@ -96,16 +96,19 @@ class BoardNetwork(Network):
 
     def __init__(self, inputs: Mapping[str, Input], grid: tuple[int, ...]) -> None:
         super().__init__()
-        shape = inputs["obs"].shape if "obs" in inputs else None
+        self._check_board(inputs.get("obs"), grid)
+        check_keys("observation entry", inputs, ("obs", "globals"))
+        self.n_planes = inputs["obs"].shape[-1]
+        self.n_globals = inputs["globals"].shape[0] if "globals" in inputs else 0
+        self.register_buffer("plane_scale", byte_scale(inputs["obs"]))
+
+    def _check_board(self, board: Input | None, grid: tuple[int, ...]) -> None:
+        shape = None if board is None else board.shape
         if not grid or shape is None or shape[:-1] != grid:
             raise InputError(
                 f"{type(self).__name__} needs MultiDiscreteArray actions and a board 'obs' [H, W, C] of the same size; "
                 f"got a grid of {grid or None} and a board of {shape}. MlpPolicy takes any space."
             )
-        check_keys("observation entry", inputs, ("obs", "globals"))
-        self.n_planes = shape[-1]
-        self.n_globals = inputs["globals"].shape[0] if "globals" in inputs else 0
-        self.register_buffer("plane_scale", byte_scale(inputs["obs"]))
 
     def globals_of(self, batch: Packed) -> th.Tensor:
         """[B, G + 1]: a constant comes last, so that layers have an input even where there are no globals."""

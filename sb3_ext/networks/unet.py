@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch as th
 from torch import nn
@@ -9,6 +10,9 @@ from torch import nn
 from sb3_ext.networks.convolutional import ConvolutionalNetwork, conv
 from sb3_ext.networks.network import Input
 from sb3_ext.util.errors import as_counts
+
+_GRID_CHANNELS = (32, 64, 128, 256, 512)
+_FLAT_CHANNELS = (16, 32, 64)
 
 
 class UNet(ConvolutionalNetwork):
@@ -18,17 +22,18 @@ class UNet(ConvolutionalNetwork):
         self,
         inputs: Mapping[str, Input],
         grid: tuple[int, ...],
-        channels: Sequence[int] = (32, 64, 128, 256, 512),
-        head_width: int = 128,
-        mixed_precision: bool = False,
+        channels: Sequence[int] | None = None,
+        **settings: Any,
     ) -> None:
+        if channels is None:
+            channels = _GRID_CHANNELS if grid else _FLAT_CHANNELS
         channels = as_counts("channels", channels, shortest=2)
-        super().__init__(inputs, grid, channels[0], channels[-1], head_width, mixed_precision)
+        super().__init__(inputs, grid, channels[0], channels[-1], **settings)
         levels = list(pairwise(channels))
-        self.top = conv(channels[0], channels[0])
-        self.downs = nn.ModuleList(conv(fine, coarse) for fine, coarse in levels)
+        self.top = conv(channels[0], channels[0], self.padding_mode)
+        self.downs = nn.ModuleList(conv(fine, coarse, self.padding_mode) for fine, coarse in levels)
         self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, stride=2) for fine, coarse in levels[::-1])
-        self.merges = nn.ModuleList(conv(2 * fine, fine) for fine, _ in levels[::-1])
+        self.merges = nn.ModuleList(conv(2 * fine, fine, self.padding_mode) for fine, _ in levels[::-1])
 
     def body(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         features, skips = self.top(features), []

@@ -14,7 +14,7 @@ from sb3_ext.core.packing import Packed, Tensors
 from sb3_ext.core.unit_lists import TARGETS
 from sb3_ext.networks.network import Input, Network, as_float, byte_scale, mlp
 from sb3_ext.networks.unit_kernels import choose_best_targets
-from sb3_ext.util.errors import InputError, as_counts, check_keys
+from sb3_ext.util.errors import InputError, as_count, as_counts, check_keys
 
 _UNIT_ENTRIES = ("obs", "targets", "kinds", "priors")
 _LOWEST_ACTIVATION = -1.0  # stands for an illegal target in a maximum
@@ -82,6 +82,23 @@ class _Pointer(nn.Module):
         return (products / math.sqrt(self.key_width) + scores[:, None]).flatten(1)
 
 
+class _PointerAmongOptions(nn.Module):
+    """A pointer for the options from `first` on that are targets, and a linear head for those before and after."""
+
+    def __init__(self, pointer: _Pointer, first: int, n_fixed: int) -> None:
+        super().__init__()
+        self.pointer = pointer
+        self.first = first
+        self.fixed = nn.Linear(pointer.unit_width, pointer.depth * n_fixed)
+
+    def forward(self, cells: th.Tensor) -> th.Tensor:
+        """[N, depth * n_options]"""
+        shape = (cells.shape[0], self.pointer.depth, -1)
+        fixed = self.fixed(cells[:, : self.pointer.unit_width]).reshape(shape)
+        pointed = self.pointer(cells).reshape(shape)
+        return th.cat([fixed[:, :, : self.first], pointed, fixed[:, :, self.first :]], dim=2).flatten(1)
+
+
 class _HeadOverPriors(nn.Module):
     """For fixed options: an ordinary head that starts at zero, added to the priors that the network passes on."""
 
@@ -123,10 +140,12 @@ class UnitNetwork(Network):
 
     :param net_arch: layer widths of the units' encoder. An empty list leaves only the priors and the linear term.
     :param target_arch: layer widths of the targets' encoder, whose output is a target's key
+    :param first_target: the option that stands for the first target, where the actions have other options too
     """
 
     any_board_size = True
     needs_raw_values = True  # a kind is a number, and a prior is in the units of a logit
+    first_target: int | None = None
     unit_scale: th.Tensor
     target_scale: th.Tensor
 
@@ -137,9 +156,14 @@ class UnitNetwork(Network):
         net_arch: Sequence[int] = (64, 64),
         target_arch: Sequence[int] = (32,),
         activation_fn: type[nn.Module] = nn.ReLU,
+        first_target: int | None = None,
     ) -> None:
         super().__init__()
         _check_entries(inputs, grid)
+        if first_target is not None:
+            if "targets" not in inputs:
+                raise InputError("first_target needs the entry 'targets' in the observation.")
+            self.first_target = as_count("first_target", first_target, 0)
         net_arch = as_counts("net_arch", net_arch)
         target_arch = as_counts("target_arch", target_arch, shortest=1)
         self.is_grid = bool(grid)
@@ -176,10 +200,10 @@ class UnitNetwork(Network):
 
     @classmethod
     def fixed_shapes(cls, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
-        """No weight depends on the number of units, nor on that of targets."""
+        """No weight depends on the number of units, nor on that of targets where they are all of the options."""
         n_free = len(shapes["mask"]) - 1
         fixed = {name: shape if name == "globals" else shape[n_free:] for name, shape in shapes.items()}
-        if "targets" in shapes:
+        if "targets" in shapes and fixed["targets"][:1] == fixed["mask"]:
             fixed |= {name: fixed[name][1:] for name in fixed.keys() - {"obs", "globals"}}
         return fixed
 
@@ -188,11 +212,19 @@ class UnitNetwork(Network):
             self.kind_weights = None
 
     def make_head(self, n_options: int, depth: int = 1) -> nn.Module:
+        n_listed = n_options if self.first_target is None else self._option_counts["targets"]
         for name, count in self._option_counts.items():
-            if count != n_options:
-                raise InputError(f"The observation's {name!r} has {count} options, and the actions have {n_options}.")
+            if count != n_listed:
+                raise InputError(
+                    f"The observation's {name!r} has {count} options, and the actions have {n_listed}. "
+                    "If only some of their options are targets, set first_target."
+                )
+        first = self.first_target or 0
+        if first + n_listed > n_options:
+            raise InputError(f"{n_listed} targets from first_target {first} on do not fit in {n_options} options.")
         if "targets" in self.entries:
-            return _Pointer(self.unit_width, self.key_width, depth)
+            pointer = _Pointer(self.unit_width, self.key_width, depth)
+            return pointer if n_listed == n_options else _PointerAmongOptions(pointer, first, n_options - n_listed)
         if "priors" in self.entries:
             return _HeadOverPriors(self.unit_width, n_options, depth)
         return super().make_head(n_options, depth)
@@ -218,7 +250,7 @@ class UnitNetwork(Network):
 
     def best_options_under(self, batch: Packed, weights: th.Tensor, owners: np.ndarray) -> th.Tensor | None:
         """As `best_options`, with the `kind_weights` [P, n_kinds, F] of each unit's owner [N]."""
-        is_linear = type(self) is UnitNetwork and self.read_unit is None
+        is_linear = type(self) is UnitNetwork and self.read_unit is None and self.first_target is None
         if not (is_linear and weights.is_cpu and batch.per_cell.keys() >= set(_UNIT_ENTRIES)):
             return None
         legal, priors, targets, kinds = (
@@ -264,6 +296,8 @@ class UnitNetwork(Network):
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         entries = self._unit_entries(batch)
         legal = batch.per_cell["mask"]
+        if self.first_target is not None:
+            legal = legal[:, self.first_target : self.first_target + entries["targets"].shape[1]]
         keys, scores = self._read_options(entries, legal)
         own = as_float(entries["obs"], self.unit_scale).unsqueeze(-1).flatten(1)
         counts = _sum_by_row(th.ones_like(own[:, :1]), batch)  # [B, 1]

@@ -14,6 +14,7 @@ from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, mask_entry_in
 from sb3_ext.core.packing import Packed
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.spaces import as_flags, as_mask, check_observation_space, entries_of, has_mask, mask_shape
+from sb3_ext.networks.convolutional import ConvolutionalNetwork
 from sb3_ext.networks.network import Input, Network
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.soap import SOAP
@@ -32,6 +33,15 @@ def _describe(space: spaces.Space) -> Input:
     if isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.shape:
         return Input(space.shape, byte_limits=space.high.reshape(-1, space.shape[-1]).max(axis=0))
     return Input(space.shape or ())
+
+
+def _settings_of(network_class: type[Network]) -> set[str]:
+    """With its parent's keyword-only ones, where it hands `**settings` on to a `ConvolutionalNetwork`."""
+    own = inspect.signature(network_class).parameters.values()
+    names = keywords_of(network_class) - {"inputs", "grid"}
+    if issubclass(network_class, ConvolutionalNetwork) and any(each.kind == each.VAR_KEYWORD for each in own):
+        names |= set(inspect.getfullargspec(ConvolutionalNetwork.__init__).kwonlyargs)
+    return names
 
 
 def with_mask(observation: Any, action_space: spaces.Space, action_masks: Any = None) -> Observation:
@@ -84,7 +94,7 @@ class NetworkPolicy(BasePolicy):
             self, observation_space, action_space, optimizer_class=optimizer_class, optimizer_kwargs=optimizer_kwargs
         )
         self.mask_source = network_kwargs.pop("mask_source", NOWHERE)  # of a policy that was saved by itself
-        settings = keywords_of(self.network_class, type(self)) - {"inputs", "grid", "lr_schedule"}
+        settings = _settings_of(self.network_class) | keywords_of(type(self)) - {"lr_schedule"}
         check_keys("policy_kwargs setting", network_kwargs, settings - {"observation_space", "action_space"})
         if isinstance(activation := network_kwargs.get("activation_fn"), str):
             check_choice("activation_fn", activation, _ACTIVATIONS)

@@ -48,7 +48,9 @@ REGISTRY = {
     "FlatCnn": "sb3_ext.networks.hexbattle.flat_cnn:FlatCnn",
     "InfluenceNetwork": "sb3_ext.networks.hexbattle.influence:InfluenceNetwork",
     "MlpNetwork": "sb3_ext.networks.mlp:MlpNetwork",
+    "ResNet": "sb3_ext.networks.resnet:ResNet",
     "ResidualTower": "sb3_ext.networks.latent:ResidualTower",
+    "UNet": "sb3_ext.networks.unet:UNet",
     "UnitNetwork": "sb3_ext.networks.units:UnitNetwork",
     # Buffers and statistics
     "CompactReplayBuffer": "sb3_ext.experience.replay_buffer:CompactReplayBuffer",

@@ -150,8 +150,8 @@ def small_env(env_id):
     [
         (MQRDQN, "WindowPolicy", "LuxS2-v0", "MQRDQN needs Discrete actions.*mppo, mppg, mppo_dna and mppo_lstm take"),
         (MuZero, "MlpPolicy", "LuxS2-v0", "MuZero needs Discrete actions, since it values each whole action"),
-        (MPPO, "UNetPolicy", "Discrete", "UNet needs MultiDiscreteArray actions.*MlpPolicy takes any space"),
-        (MQRDQN, "ResNetPolicy", "Battle-v0", "ResNet needs MultiDiscreteArray actions"),
+        (MPPO, "UNetPolicy", "Discrete", "UNet needs a Box 'obs' that is a board.*MlpPolicy takes any space"),
+        (MQRDQN, "GridNetPolicy", "Battle-v0", "GridNet needs MultiDiscreteArray actions"),
         (MuZero, "ResNetPolicy", "Discrete", r"ResNetPolicy needs a board 'obs' \[H, W, C\]; got \(12,\)"),
         (MPPO, "LinearActorPolicy", "LuxS2-v0", "LinearActorPolicy needs a 16x16 board.*this one is 20x20"),
         (MPPG, "FlatCnnPolicy", "Discrete", "FlatCnnPolicy needs the hex battle's 12,685 values"),
