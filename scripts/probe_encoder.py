@@ -19,7 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sb3_ext.core.packing import Packed
-from sb3_ext.evaluation.matches import Contest, Venue
+from sb3_ext.evaluation.contest import Venue
+from sb3_ext.evaluation.matches import Contest
 from sb3_ext.games.microrts.actions import UNIT_TYPES
 from sb3_ext.games.microrts.observation import OWNER, TYPE
 from sb3_ext.networks.gridnet import GridEncoder

@@ -2,7 +2,7 @@
 # The reward for material falls, since at its first weight a side that is ahead gains more by gathering than by winning.
 MicroRTS-v0:
   policy: WindowPolicy
-  n_timesteps: 6_000_000
+  n_timesteps: 4_000_000
   num_threads: 1
   n_envs: 192
   n_steps: 48

@@ -59,7 +59,7 @@ def _is_replay(name: str) -> bool:
 
 def _game_for(players: Any, env: str | None, conf: str | None) -> tuple[str, dict[str, Any]]:
     """Its id and settings: those that a checkpoint was trained on, or else the recipe's."""
-    from sb3_ext.evaluation.matches import Contest
+    from sb3_ext.evaluation.contest import Contest
     from sb3_ext.experience.players import by_map
     from sb3_ext.registry import game_settings
     from sb3_ext.runs.recipes import default_recipes, read_recipe

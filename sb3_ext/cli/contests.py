@@ -6,7 +6,8 @@ from typing import Any
 
 from sb3_ext.cli.options import settings_from, warn_of_no_effect
 from sb3_ext.envs.opponents import POOL, parse_opponents
-from sb3_ext.evaluation.matches import MAX_EPISODES, MAX_SEED
+from sb3_ext.evaluation.contest import MAX_SEED
+from sb3_ext.evaluation.matches import MAX_EPISODES
 from sb3_ext.evaluation.tracking import Tracking
 from sb3_ext.registry import game_ids
 from sb3_ext.util.errors import InputError, as_count, check_choice

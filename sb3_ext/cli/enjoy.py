@@ -105,8 +105,8 @@ def enjoy(
     Example: sb3-ext enjoy --opponent scripted -o game.gif --every 5
     """
     from sb3_ext.cli import contests
+    from sb3_ext.evaluation.contest import Contest, Venue
     from sb3_ext.evaluation.human import play_human
-    from sb3_ext.evaluation.matches import Contest, Venue
     from sb3_ext.evaluation.playback import play
     from sb3_ext.evaluation.runs import newest_model
     from sb3_ext.registry import ALGORITHMS

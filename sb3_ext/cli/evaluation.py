@@ -62,7 +62,8 @@ def evaluate(
     Example: sb3-ext evaluate logs/mppo/LuxS2-v0_1 --opponents self scripted --episodes 200
     """
     from sb3_ext.cli import contests, tables
-    from sb3_ext.evaluation.matches import Contest, evaluate_all
+    from sb3_ext.evaluation.contest import Contest
+    from sb3_ext.evaluation.matches import evaluate_all
     from sb3_ext.evaluation.tracking import Tracker, metrics_of
     from sb3_ext.storage.checkpoints import model_in, read_settings
 
@@ -120,7 +121,7 @@ def watch(
     Example: sb3-ext watch logs/mppo/HexBattle-v0_1 --opponents stupid --shard 0/2 --gif
     """
     from sb3_ext.cli import contests
-    from sb3_ext.evaluation.matches import Contest
+    from sb3_ext.evaluation.contest import Contest
     from sb3_ext.evaluation.sources import WANDB, source_at
     from sb3_ext.evaluation.tracking import Tracker
     from sb3_ext.evaluation.watcher import Shard, Terms, Watcher
@@ -168,7 +169,7 @@ def rate(
     """
     from sb3_ext.cli import contests, tables
     from sb3_ext.evaluation import ratings
-    from sb3_ext.evaluation.matches import Contest
+    from sb3_ext.evaluation.contest import Contest
 
     def report(row: dict[str, Any]) -> None:
         line = f"{row['player']} against {row['opponent']}: {tables.outcome_line([row])}"

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from sb3_ext.evaluation.matches import share_interval
+from sb3_ext.evaluation.scores import share_interval
 from sb3_ext.util.files import atomic_write
 
 

@@ -52,7 +52,7 @@ class SeatRewards(RewardWeights):
         self.zero_sum = float(value_at(self._zero_sum, progress_remaining))
 
     def of_seats(self, components: np.ndarray, seats: SeatTable) -> np.ndarray:
-        """[S] from [S, len(names)]. Where the other side has several seats, their mean counts."""
+        """[S] from [S, len(names)]. Where the other sides have several seats, their mean counts."""
         own = self(components)
         if not self.zero_sum:
             return own

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.envs.window import Window
-from sb3_ext.evaluation.matches import Contest, Venue
+from sb3_ext.evaluation.contest import Contest, Venue
 from sb3_ext.evaluation.playback import MAX_FPS
 from sb3_ext.util.errors import InputError, as_number
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.envs.window import Window
-from sb3_ext.evaluation.matches import Contest, Venue
+from sb3_ext.evaluation.contest import Contest, Venue
 from sb3_ext.util.errors import InputError, as_count, as_number, check_choice
 from sb3_ext.util.files import atomic_write
 

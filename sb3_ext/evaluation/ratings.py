@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from openskill.models import BradleyTerryFull
 
+from sb3_ext.evaluation.contest import Contest, Venue, seats_of
 from sb3_ext.evaluation.jobs import ONE_JOB, Jobs
-from sb3_ext.evaluation.matches import Contest, Venue, compared, counted, play_each, result_row, seats_of
+from sb3_ext.evaluation.matches import play_each, result_row
+from sb3_ext.evaluation.scores import compared, counted
 from sb3_ext.games.program import is_program
 from sb3_ext.storage.checkpoints import model_in
 from sb3_ext.util.errors import InputError

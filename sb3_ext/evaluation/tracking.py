@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sb3_ext.evaluation.matches import Contest
+from sb3_ext.evaluation.contest import Contest
 from sb3_ext.evaluation.playback import film
 from sb3_ext.storage.checkpoints import read_manifest, read_settings
 

@@ -15,9 +15,10 @@ from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
+from sb3_ext.evaluation.contest import Contest
 from sb3_ext.evaluation.isolation import CallFailed, Isolated
 from sb3_ext.evaluation.jobs import Jobs
-from sb3_ext.evaluation.matches import Contest, evaluate_all
+from sb3_ext.evaluation.matches import evaluate_all
 from sb3_ext.evaluation.playback import play
 from sb3_ext.evaluation.sources import Source
 from sb3_ext.evaluation.tracking import Tracker, metrics_of

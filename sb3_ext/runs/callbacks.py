@@ -11,7 +11,7 @@ from stable_baselines3.common.logger import KVWriter
 
 from sb3_ext.core.arena_link import arena_of
 from sb3_ext.core.randomness import random_streams_kept
-from sb3_ext.evaluation.matches import Contest
+from sb3_ext.evaluation.contest import Contest
 from sb3_ext.evaluation.playback import film
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.util.errors import InputError

@@ -11,7 +11,8 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext.core.randomness import random_streams_kept
-from sb3_ext.evaluation.matches import MAX_EPISODES, Contest, play_round
+from sb3_ext.evaluation.contest import Contest
+from sb3_ext.evaluation.matches import MAX_EPISODES, play_round
 from sb3_ext.evaluation.sequential import SequentialTest, Verdict
 from sb3_ext.registry import VALIDATION_SEEDS
 from sb3_ext.storage.checkpoints import CHAMPION_FILE

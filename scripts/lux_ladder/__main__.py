@@ -8,7 +8,8 @@ import torch as th
 import typer
 from typer import Argument, Option
 
-from sb3_ext.evaluation.matches import MAX_EPISODES, MAX_SEED
+from sb3_ext.evaluation.contest import MAX_SEED
+from sb3_ext.evaluation.matches import MAX_EPISODES
 from sb3_ext.util.errors import as_count, without_traceback
 from scripts.lux_ladder import report
 from scripts.lux_ladder.contestants import identify

@@ -7,7 +7,7 @@ from statistics import fmean, median
 from typing import Any
 
 from sb3_ext.cli.tables import outcome_line
-from sb3_ext.evaluation.matches import mean_interval
+from sb3_ext.evaluation.scores import mean_interval
 from scripts.lux_ladder.economy import FIGURES
 
 Result = dict[str, Any]

@@ -9,8 +9,8 @@ import pytest
 import wandb
 
 import sb3_ext
-from sb3_ext.evaluation.matches import mean_interval, share_interval
 from sb3_ext.evaluation.ratings import ratings_from
+from sb3_ext.evaluation.scores import mean_interval, share_interval
 from sb3_ext.evaluation.tracking import Tracker, Tracking
 
 

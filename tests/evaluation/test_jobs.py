@@ -9,8 +9,9 @@ import pytest
 
 from sb3_ext import InputError
 from sb3_ext.envs.arena import Arena
+from sb3_ext.evaluation.contest import Venue
 from sb3_ext.evaluation.jobs import Jobs
-from sb3_ext.evaluation.matches import Contest, Venue, evaluate
+from sb3_ext.evaluation.matches import Contest, evaluate
 
 TINY = ("--gym-packages", "tests.tiny_games")
 

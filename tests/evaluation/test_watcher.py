@@ -127,7 +127,7 @@ def test_a_wandb_project_is_watched_and_written_back_to_through_failures(run, tm
 def test_a_restarted_watcher_tries_again(run, tmp_path, in_process, monkeypatch):
     save_checkpoints(tmp_path, [1])
     with monkeypatch.context() as patch:
-        patch.setattr("sb3_ext.evaluation.matches.game_ids", list)
+        patch.setattr("sb3_ext.evaluation.contest.game_ids", list)
         assert "could not be" in run("watch", ".", *OPTIONS, "--once")
     assert "step 1" in run("watch", ".", *OPTIONS, "--once")
 

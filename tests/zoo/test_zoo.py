@@ -24,7 +24,7 @@ from tests.waiting import await_gate, open_gate
 TRAIN = ("-m", "rl_zoo3.train", "--algo", "mppo")
 CLI = ("-c", "from sb3_ext.cli.main import main; main()")
 TINY = ("--gym-packages", "tests.tiny_games")
-EXAMPLES = ("examples.connect_four", "examples.hungry_geese", "examples.tic_tac_toe")
+EXAMPLES = ("examples.connect_four", "examples.hungry_geese", "examples.openspiel_games", "examples.tic_tac_toe")
 NIM = """
 Nim-v0:
   policy: MlpPolicy
