@@ -102,6 +102,7 @@ LAYOUTS = [
     ActionLayout((40,)),
     ActionLayout((2, 30, 3)),
     ActionLayout((4, 6, 5, 3), ((0, 1, (0,)), (2, 1, (1, 4)), (3, 1, (1,))), is_grid=True),
+    ActionLayout((3, 5, 2, 4), ((2, 0, (1,)),), masked_by=((1, 0), (3, 0))),
 ]
 
 

@@ -12,6 +12,7 @@ from sb3_ext.algorithms.learner import Losses
 from sb3_ext.algorithms.surrogate import surrogate_and_slopes
 from sb3_ext.algorithms.teacher import kl_from
 from sb3_ext.core.distributions import MaskedDistribution
+from sb3_ext.core.layout import by_part
 from sb3_ext.core.packing import Packed
 from sb3_ext.experience.rollout_buffer import Samples
 from sb3_ext.networks.mlp import MlpNetwork
@@ -121,7 +122,7 @@ class ClosedFormPPO:
         logits = self._actor.forward(features)
         n_rows = len(logits)
         mask = as_array(cells["mask"]).reshape(logits.shape)
-        choices = as_array(samples.actions).reshape(n_rows, len(self._layout.nvec))
+        choices = by_part(self._layout, as_array(samples.actions).reshape(n_rows, len(self._layout.nvec)))
         log_probs, entropy, slopes = evaluate_choices(logits, mask, choices, *components_of(self._layout))
         advantages = as_array(samples.advantages).astype(np.float32).reshape(n_rows)
         if settings.normalize_advantage and n_rows > 1:

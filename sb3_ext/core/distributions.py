@@ -2,7 +2,8 @@
 
 Axes: B decisions, N acting cells in all of them, K components and M options a cell. Inside,
 neighbouring components of like size form a block [A, k, N], padded to the A options of its largest,
-so that sums over options run along N.
+so that sums over options run along N. Inside, too, each row of a `masked_by` component's mask is a component of its
+own: see `Parts`.
 """
 
 import math
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import torch as th
 from torch.distributions import Categorical
 
-from sb3_ext.core.layout import ActionLayout, acting_cells
+from sb3_ext.core.layout import ActionLayout, acting_cells, parts_of
 from sb3_ext.util.errors import InputError, warn
 
 # Finite, so that a component with no legal option gives no NaN; exp() of it is exactly zero.
@@ -30,6 +31,7 @@ class _Block(NamedTuple):
 
 
 class _Tables(NamedTuple):
+    layout: ActionLayout  # of the parts
     blocks: list[_Block]
     parent: th.Tensor  # [K] an independent component is its own parent
     enables: th.Tensor  # [K, most options] the parent's options under which the component counts
@@ -45,7 +47,8 @@ def _runs_of_like_size(nvec: tuple[int, ...]) -> list[slice]:
 
 
 @cache
-def _tables(layout: ActionLayout, device: th.device) -> _Tables:
+def _tables(whole: ActionLayout, device: th.device) -> _Tables:
+    layout = parts_of(whole).layout
     sizes, own = th.tensor(layout.nvec, device=device), th.arange(len(layout.nvec), device=device)
     options = th.arange(max(layout.nvec), device=device)
     parent, enables = own.clone(), th.ones((len(own), len(options)), dtype=th.bool, device=device)
@@ -59,7 +62,22 @@ def _tables(layout: ActionLayout, device: th.device) -> _Tables:
         is_parent = (parent[:, None] == own[run]) & (parent != own)[:, None]
         by_slot = (enables[:, : len(slots), None] & is_parent[:, None]).flatten(1).float()
         blocks.append(_Block(run, option, is_real[..., None], by_slot if is_parent.any() else None))
-    return _Tables(blocks, parent, enables, (parent == own)[:, None].float())
+    return _Tables(layout, blocks, parent, enables, (parent == own)[:, None].float())
+
+
+class _Folding(NamedTuple):
+    """The arrays of `Parts`, as tensors."""
+
+    components: th.Tensor
+    firsts: th.Tensor
+    pickers: th.Tensor
+    is_picked: th.Tensor
+
+
+@cache
+def _folding(layout: ActionLayout, device: th.device) -> _Folding:
+    parts = parts_of(layout)
+    return _Folding(*(th.tensor(getattr(parts, name), device=device) for name in _Folding._fields))
 
 
 def _joined(parts: list[th.Tensor]) -> th.Tensor:
@@ -83,7 +101,8 @@ class MaskedDistribution:
     """Independent choices in each acting cell, among its legal options.
 
     A component with no legal option, or whose parent chose otherwise, yields 0 and adds nothing to
-    log-probability, entropy or KL.
+    log-probability, entropy or KL. One that is `masked_by` a parent has logits and a mask for each of the
+    parent's options, and is chosen from those that the parent picks.
 
     :param logits: [N, M]
     :param mask: [N, M], True where legal
@@ -137,16 +156,24 @@ class MaskedDistribution:
         """Which components of choices [K, N] count."""
         # `amax` is the quicker, but ONNX has none for booleans.
         counts = _joined([legal.any(dim=0) if th.jit.is_tracing() else legal.amax(dim=0) for legal in self._legal])
-        if self.layout.depends_on:
+        if self._tables.layout.depends_on:
             parent = self._tables.parent
             counts = counts & counts[parent] & self._tables.enables.gather(1, choices[parent])
         return counts
+
+    def _as_actions(self, choices: th.Tensor) -> th.Tensor:
+        """[N, K] from a choice in each part [P, N]."""
+        choices = choices * self._counts(choices)
+        if self.layout.masked_by:
+            _, firsts, pickers, is_picked = _folding(self.layout, choices.device)
+            choices = choices.gather(0, firsts[:, None] + choices[firsts[pickers]] * is_picked[:, None])
+        return choices.T
 
     def _expected(self, per_option: list[th.Tensor]) -> th.Tensor:
         """The mean [N] of a sum over the components that count, from its terms in blocks."""
         probs = self._probs()
         per_component = _joined([(p * terms).sum(dim=0) for p, terms in zip(probs, per_option, strict=True)])
-        if self.layout.depends_on:
+        if self._tables.layout.depends_on:
             chance_to_count = self._tables.is_independent
             for block, p in zip(self._tables.blocks, probs, strict=True):
                 if block.enables is not None:
@@ -163,6 +190,8 @@ class MaskedDistribution:
     def log_prob(self, actions: th.Tensor, per_cell: bool = False) -> th.Tensor:
         """[B], or [N] per cell, of actions [N, K]."""
         choices = (actions[:, None] if actions.ndim == 1 else actions).T.long()
+        if self.layout.masked_by:
+            choices = choices[_folding(self.layout, choices.device).components]
         pairs = zip(self._log_probs, self._tables.blocks, strict=True)
         chosen = _joined([x.gather(0, choices[None, block.components])[0] for x, block in pairs])
         log_probs = (chosen * self._counts(choices)).sum(dim=0)
@@ -182,13 +211,12 @@ class MaskedDistribution:
         cumulatives = [probs.cumsum(dim=0) for probs in self._playable()._probs()]
         # The threshold is above zero and at most the total, so it is first reached at a legal option.
         choices = _joined([(sums < (1 - th.rand_like(sums[-1])) * sums[-1]).sum(dim=0) for sums in cumulatives])
-        return (choices * self._counts(choices)).T
+        return self._as_actions(choices)
 
     @th.no_grad()
     def mode(self) -> th.Tensor:
-        """[N, K]: the likeliest option of each component."""
-        choices = _joined([x.max(dim=0).indices for x in self._playable()._log_probs])
-        return (choices * self._counts(choices)).T
+        """[N, K]: the likeliest option of each component, given those of the earlier ones."""
+        return self._as_actions(_joined([x.max(dim=0).indices for x in self._playable()._log_probs]))
 
     def _playable(self) -> "MaskedDistribution":
         """A NaN among a component's logits would spread to its illegal options too."""
@@ -200,11 +228,11 @@ class MaskedDistribution:
 
     @property
     def distributions(self) -> list[Categorical]:
-        """One for each component, with the masked `probs` and `logits` of each decision, or on a grid of each cell."""
+        """One for each part, with the masked `probs` and `logits` of each decision, or on a grid of each cell."""
         logits = self.logits.float().where(self.mask, _SB3_FLOOR)
         if not self.layout.is_grid:  # a row with no legal action is uniform, as it is there
             logits = logits.new_zeros((self.n_rows, self.layout.n_options)).index_copy(0, self.rows, logits)
-        return [Categorical(logits=part) for part in logits.split(list(self.layout.nvec), dim=1)]
+        return [Categorical(logits=part) for part in logits.split(list(self._tables.layout.nvec), dim=1)]
 
     @property
     def distribution(self) -> Categorical:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sb3_ext.core.layout import ActionLayout
+from sb3_ext.core.layout import ActionLayout, parts_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,8 +69,10 @@ class Symmetry:
         """The options [..., K] that these become, in whichever cells they are chosen."""
         if self.options is None:
             return choices
-        firsts = np.cumsum((0, *layout.nvec[:-1]))
-        return np.asarray(self.options)[choices + firsts] - firsts
+        parts = parts_of(layout)
+        starts = np.cumsum((0, *parts.layout.nvec[:-1]))
+        places = np.asarray(self.options)[starts[parts.picked(choices)] + choices]
+        return (places - starts[parts.firsts]) % layout.nvec  # the row of a `masked_by` component may change too
 
     def cells(self, grid: Sequence[int]) -> np.ndarray:
         """[H * W] the flat index that each cell of a grid of actions goes to."""

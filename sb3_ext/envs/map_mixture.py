@@ -12,7 +12,6 @@ from gymnasium import spaces
 
 from sb3_ext.core.spaces import MultiDiscreteArray, action_layout
 from sb3_ext.core.unit_lists import TARGETS, ActingUnits, FarView, View, Window
-from sb3_ext.envs.seat_play import lists_match_boards
 from sb3_ext.games.game import Game, Tick, Units
 from sb3_ext.games.map_set import MapSet, names_several
 from sb3_ext.games.padding import ListPart, corner, joined_lists, joined_observations, padded, widened
@@ -44,7 +43,7 @@ def _common_actions(by_map: Mapping[str, Any]) -> spaces.Space:
         raise _refusal("actions", by_map)
     grid = np.max([space.shape[:2] for space in by_map.values()], axis=0).tolist()
     depends_on = {component: (parent, options) for component, parent, options in layout.depends_on}
-    return MultiDiscreteArray(grid, layout.nvec, depends_on)
+    return MultiDiscreteArray(grid, layout.nvec, depends_on, masked_by=dict(layout.masked_by))
 
 
 def _common_entry(name: str, by_map: Mapping[str, Any]) -> spaces.Space:
@@ -75,7 +74,7 @@ def _common_observations(by_map: Mapping[str, spaces.Dict]) -> spaces.Dict:
 
 def _grid_of(game: Game) -> tuple[int, ...]:
     """(1, 1) for flat actions, whose one cell is number 0."""
-    return game.action_space.shape[:2] if isinstance(game.action_space, MultiDiscreteArray) else (1, 1)
+    return game.action_space.shape[:2] if action_layout(game.action_space).is_grid else (1, 1)
 
 
 class MapMixture(Game):
@@ -146,7 +145,7 @@ class MapMixture(Game):
             is_grid = shape[:2] == _grid_of(game) and shape[2:] == self._shapes[name][2:]
             if not is_grid or not (isinstance(view, Window | FarView) or view == TARGETS):
                 return False
-        return lists_match_boards(type(game)) and game.can_list(view)
+        return game.lists(view)
 
     def can_list(self, view: View) -> bool:
         if view not in self._listable:

@@ -1,6 +1,7 @@
 """What training asks of a `MaskedDistribution`, compiled for the CPU, where it visits only the legal options.
 
 Elsewhere the distribution's own torch methods answer. Axes: N cells, K components, M options, L legal options in all.
+The kernels' components are a layout's `Parts`.
 """
 
 import math
@@ -13,7 +14,7 @@ from numba import njit
 from torch.autograd.function import once_differentiable
 
 from sb3_ext.core.distributions import FLOOR, MaskedDistribution
-from sb3_ext.core.layout import ActionLayout
+from sb3_ext.core.layout import ActionLayout, by_component, by_part, parts_of
 
 
 class _Components(NamedTuple):
@@ -23,7 +24,8 @@ class _Components(NamedTuple):
 
 
 @cache
-def components_of(layout: ActionLayout) -> _Components:
+def components_of(whole: ActionLayout) -> _Components:
+    layout = parts_of(whole).layout
     parents = np.arange(len(layout.nvec))
     enables = np.ones((len(layout.nvec), max(layout.nvec)), bool)
     for component, parent, enabling in layout.depends_on:
@@ -233,7 +235,7 @@ def as_array(tensor: th.Tensor) -> np.ndarray:
 class _Evaluation(th.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: th.Tensor, distribution: MaskedDistribution, choices: np.ndarray) -> Any:
-        arrays = (as_array(logits), as_array(distribution.mask), choices)
+        arrays = (as_array(logits), as_array(distribution.mask), by_part(distribution.layout, choices))
         log_probs, entropy, ctx.slopes = evaluate_choices(*arrays, *components_of(distribution.layout))
         ctx.n_rows = distribution.n_rows
         return th.from_numpy(log_probs), th.scalar_tensor(entropy / ctx.n_rows)
@@ -255,11 +257,12 @@ def _suits_kernels(distribution: MaskedDistribution) -> bool:
 def sample_with_log_probs(distribution: MaskedDistribution) -> tuple[th.Tensor, th.Tensor]:
     """Choices [N, K] and their log-probabilities [N], from the same random numbers that `sample` would draw."""
     if _suits_kernels(distribution):
-        uniforms = th.rand(len(distribution.layout.nvec), len(distribution.logits))
+        components = components_of(distribution.layout)
+        uniforms = th.rand(len(components.parents), len(distribution.logits))
         arrays = (as_array(distribution.logits), as_array(distribution.mask), uniforms.numpy())
-        choices, log_probs, is_finite = _sample(*arrays, *components_of(distribution.layout))
+        choices, log_probs, is_finite = _sample(*arrays, *components)
         if is_finite:
-            return th.from_numpy(choices), th.from_numpy(log_probs)
+            return th.from_numpy(by_component(distribution.layout, choices)), th.from_numpy(log_probs)
     actions = distribution.sample()
     return actions, distribution.log_prob(actions, per_cell=True)
 

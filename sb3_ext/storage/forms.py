@@ -96,12 +96,16 @@ def _discrete(n: Any, start: Any) -> spaces.Discrete:
 
 def _grid_fields(space: MultiDiscreteArray) -> Fields:
     links = [[component, parent, list(options)] for component, parent, options in space.layout.depends_on]
-    return {"shape": list(space.shape[:2]), "nvec": list(space.layout.nvec), "depends_on": links}
+    fields: Fields = {"shape": list(space.shape[:-1]), "nvec": list(space.layout.nvec), "depends_on": links}
+    if space.layout.masked_by:
+        fields["masked_by"] = list(map(list, space.layout.masked_by))
+    return fields
 
 
-def _grid(shape: list[int], nvec: list[int], depends_on: list[Any]) -> MultiDiscreteArray:
+def _grid(shape: list[int], nvec: list[int], depends_on: list[Any], masked_by: Any = ()) -> MultiDiscreteArray:
     check_memory("An action space", 8 * math.prod(map(int, shape)) * len(nvec), "its shape")
-    return MultiDiscreteArray(shape, nvec, {component: (parent, options) for component, parent, options in depends_on})
+    links = {component: (parent, options) for component, parent, options in depends_on}
+    return MultiDiscreteArray(shape, nvec, links, masked_by=dict(masked_by))
 
 
 FORMS = (

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import torch as th
 
+from sb3_ext.core.spaces import as_mask
 from sb3_ext.export.graphs import export_onnx, export_torchscript
 
 
@@ -18,7 +19,7 @@ def assert_exports_agree(model, env, folder, n_states=7):
     expected = []
     for seed in range(n_states):
         observation, _ = env.reset(seed=seed)
-        mask = env.action_masks().ravel()
+        mask = as_mask(env.action_masks(), env.action_space)[0]
         expected.append(model.predict(observation, deterministic=True, action_masks=mask)[0])
         states.append((observation if isinstance(observation, dict) else {"obs": observation}) | {"mask": mask})
     assert len(np.unique(expected, axis=0)) > 1

@@ -101,7 +101,8 @@ class Recording:
         self.reward_names = tuple(index["reward_names"])
         actions = index["actions"]
         links = tuple((component, parent, tuple(options)) for component, parent, options in actions["depends_on"])
-        self.layout = ActionLayout(tuple(actions["nvec"]), links, actions["is_grid"])
+        masked_by = tuple((component, parent) for component, parent in actions.get("masked_by", ()))
+        self.layout = ActionLayout(tuple(actions["nvec"]), links, actions["is_grid"], masked_by)
         self.tracks = [
             StoredTrack(self, archive, (number, place), game)
             for number, game in enumerate(index["games"])

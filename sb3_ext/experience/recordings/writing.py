@@ -167,7 +167,12 @@ def write_recording(path: Path, env_id: str, game: "Game") -> Iterator[Recording
         "env_id": env_id,
         "observation_settings": observation_settings_of(game),
         "reward_names": list(game.reward_names),
-        "actions": {"nvec": layout.nvec, "depends_on": layout.depends_on, "is_grid": layout.is_grid},
+        "actions": {
+            "nvec": layout.nvec,
+            "depends_on": layout.depends_on,
+            "is_grid": layout.is_grid,
+            "masked_by": layout.masked_by,
+        },
     }
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         writer = RecordingWriter(archive)
