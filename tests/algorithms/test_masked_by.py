@@ -48,6 +48,8 @@ class Pieces(OneStep):
 class TwoStepNim(Nim):
     """A move names whether it takes several stones, and then how many."""
 
+    bot_names = ("random",)
+
     def __init__(self, n_matches):
         super().__init__(n_matches)
         self.action_space = MultiDiscreteArray((), (2, 3), masked_by={1: 0})
