@@ -23,6 +23,7 @@ from sb3_ext.util.files import provide_numba_cache
 from sb3_ext.util.plugins import load_plugins
 
 if TYPE_CHECKING:
+    from sb3_ext.algorithms.alphazero import AlphaZero
     from sb3_ext.algorithms.mars import MARS
     from sb3_ext.algorithms.mppg import MPPG
     from sb3_ext.algorithms.mppo import MPPO
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from sb3_ext.networks.network import Network
     from sb3_ext.policies.policies import (
         AttentionPolicy,
+        CnnPolicy,
         FlatCnnPolicy,
         GridNetPolicy,
         InfluencePolicy,
@@ -57,7 +59,9 @@ __all__ = [
     "MPPODNA",
     "MPPOLSTM",
     "MQRDQN",
+    "AlphaZero",
     "AttentionPolicy",
+    "CnnPolicy",
     "CompactRolloutBuffer",
     "FlatCnnPolicy",
     "Game",

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from sb3_ext.algorithms.base import MaskedAlgorithm
     from sb3_ext.envs.arena import Arena
     from sb3_ext.games.game import Game
-    from sb3_ext.policies.agent import Agent
 
 ALGORITHMS = {
     "mppo": "sb3_ext.algorithms.mppo:MPPO",
@@ -28,6 +27,7 @@ ALGORITHMS = {
     "mppo_lstm": "sb3_ext.algorithms.mppo_lstm:MPPOLSTM",
     "mqrdqn": "sb3_ext.algorithms.mqrdqn:MQRDQN",
     "muzero": "sb3_ext.algorithms.muzero:MuZero",
+    "alphazero": "sb3_ext.algorithms.alphazero:AlphaZero",
     "mars": "sb3_ext.algorithms.mars:MARS",
 }
 # Added to a seed, these give games that no training run has: SB3's seeds lie below 2**32.
@@ -308,20 +308,29 @@ def load_model(path: str, **kwargs: Any) -> "MaskedAlgorithm":
         return algorithm_class(algo).load(path, **kwargs)
 
 
-def load_agent(path: str, game: "Game", deterministic: bool = False, simulations: int | None = None) -> "Agent":
-    """A checkpoint, or a run's folder, as a player of this game. `simulations` replaces MuZero's own number."""
+def load_agent(path: str, game: "Game", deterministic: bool = False, simulations: int | None = None) -> Any:
+    """A checkpoint, or a run's folder, as a player of this game: an `Agent`, or a `Lookahead` around one.
+
+    :param simulations: of a search for each move, in place of the agent's own number
+    """
+    from sb3_ext.algorithms.play_search import looking_ahead, search_of
     from sb3_ext.algorithms.seating import agent_for
+    from sb3_ext.envs.rewards import final_rewards
+    from sb3_ext.policies.planning import Planner
     from sb3_ext.storage.checkpoints import model_in
 
     checkpoint = model_in(Path(path))
     model = load_model(str(checkpoint))
     agent = agent_for(model, checkpoint, game.observation_space, game.action_space)
-    if simulations is not None:
-        if (search := getattr(model.policy.actor, "search", None)) is None:
-            raise InputError(f"--simulations is for muzero, which searches; {path} holds a model of {model.algo_name}.")
-        model.policy.actor.search = replace(search, n_simulations=simulations)
+    agent = replace(agent, deterministic=deterministic)
     model.policy.set_training_mode(False)
-    return replace(agent, deterministic=deterministic)
+    search = search_of(model, simulations)
+    if isinstance(agent.actor, Planner):
+        agent.actor.search = search
+    elif search.n_simulations:
+        trained_with = (default_settings(model.env_id) if model.env_id in game_ids() else {}) | (model.env_kwargs or {})
+        return looking_ahead(model, agent, game, final_rewards(game, trained_with).of_seats, search)
+    return agent
 
 
 def load_file(path: str, game: "Game", deterministic: bool = False) -> Any:

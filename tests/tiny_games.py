@@ -15,6 +15,8 @@ class Nim(Game):
     reward_names = ("win", "stones")
     default_reward_weights = {"win": 1}  # noqa: RUF012
     bot_names = ("random", "perfect")
+    position_names = ("stones", "mover")
+    has_chance = False
 
     def __init__(self, n_matches, most_stones=11):
         super().__init__(n_matches)

@@ -18,6 +18,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_ext.algorithms.callback_locals import allow_deferred_locals
 from sb3_ext.algorithms.learner import Learner, Update
 from sb3_ext.algorithms.match_log import MatchLog
+from sb3_ext.algorithms.play_search import predict_by_search
 from sb3_ext.algorithms.saving import SavedAlgorithm
 from sb3_ext.algorithms.settings import CheckedAlgorithm, one_of, schedule
 from sb3_ext.core.arena_link import arena_of
@@ -34,7 +35,7 @@ from sb3_ext.experience.env_part import MakeCollector
 from sb3_ext.experience.workers import Report, RolloutWorkers
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy
-from sb3_ext.policies.policies import POLICIES, MaskedPolicy
+from sb3_ext.policies.policies import IN_PLACE_OF_MASKABLE, POLICIES, MaskedPolicy
 from sb3_ext.util.errors import InputError, check_choice, keywords_of, warn
 
 # Methods that models had in release 0.1.0, and that collectors and learners have now.
@@ -57,6 +58,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
     """Comes before the SB3 class that a subclass extends, whose `learn` calls `collect_rollouts` and `train`."""
 
     learner_class: ClassVar[Any]
+    trains_critic: ClassVar[bool] = True
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = POLICIES
     checks: ClassVar = {"learning_rate": schedule(), "gamma": schedule(1), "discount_per": one_of("tick", "decision")}
     #: The settings that may be schedules.
@@ -111,6 +113,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         if not isinstance(policy, type):
             check_choice("policy", policy, cls.policy_aliases)
             policy = cls.policy_aliases[policy]
+        policy = IN_PLACE_OF_MASKABLE.get(policy, policy)
         if not issubclass(policy, MaskedPolicy):
             raise InputError(f"{policy.__name__} is not a MaskedPolicy. Valid choices: {', '.join(POLICIES)}.")
         return policy
@@ -209,7 +212,30 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         if (arena := arena_of(env)) is not None:
             arena.bind_learner(self.as_agent(), progress_remaining)
 
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: np.ndarray | None = None,
+        *,
+        simulations: int | None = None,
+        env: VecEnv | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """As sb3-contrib's.
+
+        :param simulations: of a search for each move
+        :param env: that gave the observation, if it is not the model's own. A search starts from its positions.
+        """
+        if simulations is None:
+            return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
+        return predict_by_search(self, observation, env or self.env, deterministic, action_masks, simulations), state
+
     # Schedules
+
+    def gamma_now(self) -> float:
+        return self._scheduled(self.gamma)
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         # The last rollout overshoots, which would take a linear schedule below zero.
@@ -236,7 +262,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
             step=self.num_timesteps,
             progress_remaining=self._rollout_progress,
             length=length,
-            gamma=self._scheduled(self.gamma),
+            gamma=self.gamma_now(),
             discount_ticks=self.discount_per == "tick",
             use_masking=use_masking,
             map_scores={} if arena is None else arena.map_scores(),

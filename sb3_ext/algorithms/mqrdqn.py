@@ -70,6 +70,7 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
     """
 
     algo_name = "mqrdqn"
+    trains_critic = False
     learner_class = QuantileLearner
     checks: ClassVar = {
         **MaskedOffPolicyAlgorithm.checks,
@@ -99,7 +100,7 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
         self.discount_per = discount_per
         policy_kwargs = as_mapping("policy_kwargs", policy_kwargs)
         if not (isinstance(policy, type) and issubclass(policy, QuantilePolicy)):
-            policy_kwargs["network_class"] = self._policy_class(policy).network_class
+            policy_kwargs["network_class"] = self._policy_class(policy).network_for(policy_kwargs)
             policy = QuantilePolicy
         if "batch_size" in kwargs:  # the parent divides by it
             kwargs["batch_size"] = as_count("batch_size", kwargs["batch_size"])
@@ -129,10 +130,15 @@ class MQRDQN(MaskedOffPolicyAlgorithm, QRDQN):  # type: ignore[misc]
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
         action_masks: np.ndarray | None = None,
+        *,
+        simulations: int | None = None,
+        env: VecEnv | None = None,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """The best legal action; unless `deterministic`, a random legal one at the exploration rate."""
-        if deterministic:
-            return super().predict(observation, state, episode_start, True, action_masks)
+        if deterministic or simulations:
+            return super().predict(
+                observation, state, episode_start, True, action_masks, simulations=simulations, env=env
+            )
         self.policy.set_training_mode(False)
         batch, is_batch = self.policy.as_batch(observation, action_masks)
         actions = epsilon_greedy(self.policy.actor, batch, self.exploration_rate)

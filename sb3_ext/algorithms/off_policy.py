@@ -68,16 +68,6 @@ class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
         self.n_steps = n_steps
         self.replay_buffer.pack = partial(kept_part, self.policy.actor)
 
-    def predict(
-        self,
-        observation: Any,
-        state: tuple[np.ndarray, ...] | None = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = False,
-        action_masks: np.ndarray | None = None,
-    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
-
     def _note_episodes(self, infos: list[dict[str, Any]], dones: np.ndarray) -> None:
         super()._note_episodes(infos, dones)
         self._episode_num += int(dones.sum())

@@ -22,7 +22,8 @@ Model = Annotated[Path, typer.Argument(help="A checkpoint, or the folder of a ru
 Env = Annotated[str | None, typer.Option(help="The game's id. By default, the one that the model was trained on.")]
 Seed = Annotated[int, typer.Option(help="Chooses the games. None of them can have come up in training.")]
 Simulations = Annotated[
-    int | None, typer.Option(help="MuZero's for each move; 0 plays its bare policy.", show_default="as it trained")
+    int | None,
+    typer.Option(help="Search so many for each move; 0 plays the bare policy.", show_default="as it trained"),
 ]
 Deterministic = Annotated[bool, typer.Option("--deterministic", help="Take the likeliest actions instead of sampling.")]
 EnvKwargs = Annotated[list[str] | None, typer.Option(help="Env settings, such as map_size:32 max_factories:3.")]

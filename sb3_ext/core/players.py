@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -17,6 +17,9 @@ from gymnasium import spaces
 from sb3_ext.core.layout import as_labels, has_decision
 from sb3_ext.core.spaces import action_layout
 from sb3_ext.util.errors import InputError, blaming
+
+if TYPE_CHECKING:
+    from sb3_ext.games.game import Game
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,13 @@ def name_of(player: Any) -> str:
     if isinstance(player, SavedModel):
         return player.name
     return player if isinstance(player, str) else getattr(player, "__name__", type(player).__name__)
+
+
+def actions_of(player: Any, game: "Game", seats: np.ndarray, memories: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Those of a player of a batch of seats, and its next memories. One that searches is given the game itself."""
+    if hasattr(player, "act_in"):
+        return player.act_in(game, seats), list(memories)
+    return player(game.observe(seats), memories)
 
 
 class SeatView(dict):

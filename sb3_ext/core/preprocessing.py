@@ -42,6 +42,12 @@ class Preprocessing:
     #: The images that SB3 turned from [H, W, C] to [C, H, W]. None in a checkpoint that does not say.
     transposed: tuple[str, ...] | None = None
     transposes_first: bool = False  # before it stacks, so that frames lie side by side
+    reward_std: float = 1.0  # that `VecNormalize` divided rewards by, and so the unit of the critic's values
+    lacks_statistics: bool = False  # there was a `VecNormalize`, but the checkpoint is a stock zip
+
+    @property
+    def normalizes_rewards(self) -> bool:
+        return self.reward_std != 1
 
     @property
     def changes_nothing(self) -> bool:

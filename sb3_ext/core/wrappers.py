@@ -252,6 +252,8 @@ def preprocessing_of(env: VecEnv) -> Preprocessing:
         settings["mean_and_std"] = {
             name: (rms.mean.copy(), np.sqrt(rms.var + normalizer.epsilon)) for name, rms in moments.items()
         }
+    if normalizer is not None and normalizer.norm_reward:
+        settings["reward_std"] = float(np.sqrt(normalizer.ret_rms.var + normalizer.epsilon))
     if stacker is not None:
         is_sb3s = isinstance(stacker, VecFrameStack)
         settings["n_frames"] = stacker.stacked_obs.n_stack if is_sb3s else stacker.n_stack

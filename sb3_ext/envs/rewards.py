@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.core.schedules import parse_schedule, value_at
+from sb3_ext.games.game import Game
 from sb3_ext.games.seats import SeatTable
 from sb3_ext.util.errors import check_keys
 
@@ -61,3 +62,12 @@ class SeatRewards(RewardWeights):
         shares = (is_rival / np.maximum(is_rival.sum(axis=1, keepdims=True), 1)).astype(np.float32)
         rivals = np.einsum("sr,mr->ms", shares, own.reshape(-1, seats.seats_per_match))
         return own - self.zero_sum * rivals.ravel()
+
+
+def final_rewards(game: Game, settings: Mapping[str, Any]) -> SeatRewards:
+    """Those of an env with these settings, at the end of a run."""
+    weights = settings.get("reward_weights")
+    weights = game.default_reward_weights if weights is None else weights
+    rewards = SeatRewards(weights, game.reward_names, settings.get("zero_sum", False))
+    rewards.move_to(progress_remaining=0.0)
+    return rewards

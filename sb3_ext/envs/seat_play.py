@@ -4,16 +4,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from sb3_ext.core.players import actions_of
 from sb3_ext.core.unit_lists import Choices, View
 from sb3_ext.envs.action_sheet import ActionSheet
 from sb3_ext.envs.opponents import ListReader, Opponent
 from sb3_ext.games.game import Game
-
-
-def lists_match_boards(game_class: type[Game]) -> bool:
-    """False for a subclass that changes `observe`, and inherits lists that know nothing of that."""
-    definers = (vars(cls) for cls in game_class.__mro__ if {"observe", "acting_units"} & vars(cls).keys())
-    return "acting_units" in next(definers)
 
 
 class SeatPlay:
@@ -23,10 +18,9 @@ class SeatPlay:
         self.game = game
         self.sheet = ActionSheet(game)
         self._memories: list[Any] = [None] * game.n_seats
-        self._trusts_lists = lists_match_boards(type(game))
 
     def can_list(self, view: View) -> bool:
-        return self._trusts_lists and self.game.can_list(view)
+        return self.game.lists(view)
 
     def forget(self, seats: slice) -> None:
         self._memories[seats] = [None] * (seats.stop - seats.start)
@@ -46,7 +40,7 @@ class SeatPlay:
             options, memories = cast(ListReader, player).choose(units, memories)
             self.sheet.write_choices(seats, Choices(units.rows, units.cells, options))
         else:
-            actions, memories = player(self.game.observe(seats), memories)
+            actions, memories = actions_of(player, self.game, seats, memories)
             self.sheet.write(seats, actions, source)
         for seat, memory in zip(seats, memories, strict=True):
             self._memories[seat] = memory

@@ -49,7 +49,7 @@ class Contest:
     env_kwargs: dict[str, Any] | None = None
     is_bot: bool = False  # `model` is no checkpoint: a bot's name, module:function, or an exported file
     is_resolved: bool = False  # it takes no more settings from its checkpoint
-    simulations: int | None = None  # for MuZero, in place of its own number
+    simulations: int | None = None  # of a search for each move, in place of the agent's own number
     first_seed: int = TEST_SEEDS  # of the range that `seed` counts in
 
     def against(self, opponent: str) -> "Contest":
@@ -142,6 +142,8 @@ class Venue:
 
     def _act(self, observation: Any, memories: list[Any]) -> tuple[Any, list[Any]]:
         """On the sparse path if the agent can take it, which gives the same games."""
+        if hasattr(self.agent, "act_in"):
+            return self.agent.act_in(self.game, self.arena.seats), memories
         view = getattr(self.agent, "view", None)
         if view is None or not self.arena.can_list(view):
             return self.agent(observation, memories)

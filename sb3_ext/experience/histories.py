@@ -1,4 +1,4 @@
-"""MuZero's replay buffer: histories of moves, linked through one ring, and the targets that they give."""
+"""The replay buffer of a search: histories of moves, linked through one ring, and the targets that they give."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -62,7 +62,7 @@ class HistoryBuffer(CompactReplayBuffer):
         return super()._keep({**observation, _PRIORITY: priorities}, actions)
 
     def add(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("MuZero learns from its own searches, so it takes no transitions from elsewhere.")
+        raise InputError("This algorithm learns from its own searches, so it takes no transitions from elsewhere.")
 
     def credit(self, histories: np.ndarray, rewards: np.ndarray) -> None:
         """Add to the rewards of their latest moves. The ledger discounts nothing: the model takes a step a move."""

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sb3_ext.core.arena_link import ArenaLink, LoadAgent
-from sb3_ext.core.players import FunctionPlayer, SavedModel, as_player, import_player, name_of, names_function
+from sb3_ext.core.players import (
+    FunctionPlayer,
+    SavedModel,
+    actions_of,
+    as_player,
+    import_player,
+    name_of,
+    names_function,
+)
 from sb3_ext.core.unit_lists import Choices
 from sb3_ext.util.errors import InputError, check_choice, warn
 
@@ -129,7 +137,7 @@ class Adviser:
             choices = Choices(units.rows, units.cells, options)
             actions = choices.spread(len(rows), game.action_space.shape or (), game.step_dtype)
         else:
-            actions, memories = player(game.observe(seats), memories)
+            actions, memories = actions_of(player, game, seats, memories)
         self._memories.update(zip(rows.tolist(), memories, strict=True))
         return actions
 

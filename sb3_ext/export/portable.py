@@ -15,7 +15,7 @@ from sb3_ext.core.sight import warn_left_out
 from sb3_ext.core.spaces import entries_of, mask_shape
 from sb3_ext.policies.planning import Planner
 from sb3_ext.policies.quantile import QuantileNetwork, best_legal
-from sb3_ext.util.errors import InputError, warn
+from sb3_ext.util.errors import warn
 
 
 def _warn_of_other_inputs(model: MaskedAlgorithm) -> None:
@@ -40,8 +40,8 @@ class Portable(nn.Module):
 
     def __init__(self, model: MaskedAlgorithm) -> None:
         super().__init__()
-        if isinstance(model.policy.actor, Planner):
-            raise InputError("MuZero acts by a search, which TorchScript and ONNX files cannot hold.")
+        if hasattr(model, "search"):
+            warn(f"An export cannot search, so it holds the bare policy of this {model.algo_name} agent.")
         self.actor, self.critic = copy.deepcopy((model.policy.actor, getattr(model.policy, "critic", None)))
         self.preprocessing, self.action_shape = model.preprocessing, model.action_space.shape or ()
         self.examples = {
@@ -99,6 +99,10 @@ class Portable(nn.Module):
             quantiles = without_nans(self.actor(batch))
             best = best_legal(quantiles, batch.per_cell["mask"])[:, None]
             return best, quantiles.mean(dim=1).gather(1, best)[:, 0], None
+        if isinstance(self.actor, Planner):
+            _, logits, returns, *_ = self.actor.estimate(self.actor.represent(batch))
+            scores = without_nans(logits).where(batch.per_cell["mask"], -math.inf)
+            return scores.argmax(dim=1, keepdim=True), returns, None
         distribution, values, states = self.actor(batch)
         return distribution.mode(), (values if self.critic is None else self.critic(batch)).seats, states
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.core.players import actions_of
 from sb3_ext.games.game import Game
 from sb3_ext.games.standing import ranks_by
 from sb3_ext.util.errors import InputError, as_mapping
@@ -68,7 +69,7 @@ class AdaptedGame(Game):
             return self.bot_actions(self._bots[name], seats)
         places = self.places_of(seats)
         memories = [self._bots_memories[match].get((name, place)) for match, place in places]
-        actions, memories = self._bots[name](self.observe(seats), memories)
+        actions, memories = actions_of(self._bots[name], self, seats, memories)
         for (match, place), memory in zip(places, memories, strict=True):
             self._bots_memories[match][name, place] = memory
         return actions

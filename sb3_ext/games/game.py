@@ -1,10 +1,11 @@
 """What a game is to the rest of the package."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -88,6 +89,12 @@ class Game(ABC):
     render_fps: ClassVar[int] = 10
     #: The turns and mirror images of a seat's view under which the rules stay the same. Cloning learns from them too.
     symmetries: Sequence[Symmetry] = ()
+    #: A forward model, for search: the attributes that hold all that changes in a match, as arrays [n_matches, ...].
+    position_names: Sequence[str] = ()
+    #: Whether `step` draws anything at random. Without chance, a search tries each move once, and sees further.
+    has_chance = True
+    #: Whether a position holds something that its mover does not see. A search would then cheat.
+    hides_information = False
 
     def __init__(self, n_matches: int) -> None:
         self.n_matches = n_matches
@@ -154,6 +161,11 @@ class Game(ABC):
         """Whether `acting_units` gives this view. Networks that read no more are then spared `observe`."""
         return False
 
+    def lists(self, view: View) -> bool:
+        """As `can_list`, but False for a subclass that changes `observe`, and inherits lists that ignore that."""
+        definers = (vars(cls) for cls in type(self).__mro__ if {"observe", "acting_units"} & vars(cls).keys())
+        return "acting_units" in next(definers) and self.can_list(view)
+
     def acting_units(self, seats: np.ndarray, view: View) -> ActingUnits:
         """Exactly what that view would keep of `observe(seats)`."""
         raise NotImplementedError
@@ -165,6 +177,35 @@ class Game(ABC):
         """
         observation = self.observe(seats)
         return lambda: observation
+
+    def positions_of(self, matches: np.ndarray) -> dict[str, np.ndarray]:
+        """Copies [B, ...] of the arrays in `position_names`."""
+        return {name: getattr(self, name)[matches] for name in self.position_names}
+
+    def copy_at(self, positions: dict[str, np.ndarray], rng: np.random.Generator) -> Self:
+        """A game with one match at each of these positions, in which no bot plays. It may change the arrays in place.
+
+        Its chance comes from `rng`. A game that keeps a generator's state in its positions must seed that anew here.
+        """
+        twin = copy.copy(self)
+        for name, values in positions.items():
+            setattr(twin, name, values)
+            twin.n_matches = len(values)
+        twin.rngs = [rng] * twin.n_matches
+        return twin
+
+    def check_searchable(self) -> None:
+        """Refuse, with the reason, unless a search can look ahead in this game."""
+        reasons = {
+            "its players move at once": self.is_simultaneous,
+            "it hides information, which a search of its true positions would see": self.hides_information,
+            "it has more than two sides, so one's gain is not another's loss": self.seat_table.n_sides > 2,
+            "its actions are not Discrete": not isinstance(self.action_space, spaces.Discrete),
+            "it has no forward model: see position_names in docs/search.md": not self.position_names,
+        }
+        for reason, holds in reasons.items():
+            if holds:
+                raise InputError(f"{type(self).__name__} cannot be searched, because {reason}.")
 
     def forfeit_in(self, match: int) -> str | None:
         """If a finished match ended because an outside player crashed, hung or broke the protocol: who, and why.

@@ -1,7 +1,11 @@
 """Any of OpenSpiel's turn-based and simultaneous games as a `Game`."""
 
+import math
 import re
+import struct
+from bisect import bisect
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, chain, starmap
 from typing import Any
 
 import numpy as np
@@ -9,12 +13,14 @@ import pyspiel
 from gymnasium import spaces
 
 from sb3_ext.core.spaces import mask_space
+from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.games.adapted import COOPERATIVE, AdaptedGame
 from sb3_ext.games.drawing import text_picture
 from sb3_ext.games.game import Tick
 from sb3_ext.util.errors import InputError, as_count, as_mapping, check_choice, check_flag
 
 _Type = pyspiel.GameType
+_EVERYONE = int(pyspiel.PlayerId.SIMULTANEOUS)
 MAX_SIMULATIONS = 1_000_000
 _UCT_CONSTANT = 2.0
 _TREE_MEGABYTES = 1000
@@ -50,6 +56,13 @@ def _reads_information_state(source: str, kind: Any, wanted: bool | None) -> boo
     return wanted
 
 
+def _tensor_shape(source: str, rules: Any, is_information_state: bool) -> list[int]:
+    try:
+        return rules.information_state_tensor_shape() if is_information_state else rules.observation_tensor_shape()
+    except pyspiel.SpielError as error:
+        raise InputError(f"OpenSpiel gives no tensor of a position of {source}: {error}") from None
+
+
 class OpenSpielGame(AdaptedGame):
     """A tick is one move, or one move of everyone, with the chance that follows it.
 
@@ -58,6 +71,8 @@ class OpenSpielGame(AdaptedGame):
     """
 
     render_fps = 2
+    skips_finished = True
+    position_names = ("states", "totals", "_is_to_move")
 
     def __init__(
         self,
@@ -76,10 +91,9 @@ class OpenSpielGame(AdaptedGame):
         super().__init__(n_matches, range(n_players), teams)
         self._source = source
         self._reads_information_state = _reads_information_state(source, kind, information_state)
-        if self._reads_information_state:
-            shape = self.rules.information_state_tensor_shape()
-        else:
-            shape = self.rules.observation_tensor_shape()
+        shape = _tensor_shape(source, self.rules, self._reads_information_state)
+        self._tensor_shape = tuple(shape)
+        self._tensor_format = f"{math.prod(shape)}f"
         self.action_space = spaces.Discrete(self.rules.num_distinct_actions())
         self.observation_space = spaces.Dict(
             obs=spaces.Box(-np.inf, np.inf, tuple(shape), np.float32),
@@ -90,67 +104,82 @@ class OpenSpielGame(AdaptedGame):
         self._can_search = not self.is_simultaneous and kind.reward_model == _Type.RewardModel.TERMINAL
         if self._can_search:
             self.bot_names = ("random", "mcts-100")
-        self.states = [self.rules.new_initial_state() for _ in range(n_matches)]
+        self.has_chance = kind.chance_mode != _Type.ChanceMode.DETERMINISTIC
+        self.hides_information = kind.information != _Type.Information.PERFECT_INFORMATION
+        if kind.short_name == "connect_four":
+            mirrored = range(shape[-1])[::-1]
+            self.symmetries = [Symmetry(boards=(), channels={"obs": mirrored}, options=mirrored)]
+        self.states = np.fromiter((self.rules.new_initial_state() for _ in range(n_matches)), object)
         self._is_to_move = np.zeros((n_matches, n_players), bool)  # by seat
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
         super().reset(match, bots)
         for _ in range(_MOST_OPENINGS):
-            self.states[match] = self.rules.new_initial_state()
-            self._go_to_decision(match)
-            if not self.states[match].is_terminal():
+            self.states[match] = state = self.rules.new_initial_state()
+            self._draw_chance(state, match)
+            if not state.is_terminal():
+                self._is_to_move[match] = self._movers_in(state)
                 return
         raise InputError(f"{self._source} ends before any player has a move.")
 
-    def _go_to_decision(self, match: int) -> None:
-        state = self.states[match]
+    def _draw_chance(self, state: Any, match: int) -> None:
         while state.is_chance_node():
             outcomes, chances = zip(*state.chance_outcomes(), strict=True)
-            ends = np.cumsum(chances)
-            state.apply_action(outcomes[np.searchsorted(ends, self.rngs[match].random() * ends[-1], side="right")])
-        if state.is_simultaneous_node():
-            self._is_to_move[match] = [bool(state.legal_actions(player)) for player in self.players]
-        else:
-            mover = state.current_player()
-            self._is_to_move[match] = [player == mover for player in self.players]
+            ends = list(accumulate(chances))
+            state.apply_action(outcomes[bisect(ends, self.rngs[match].random() * ends[-1])])
+
+    def _movers_in(self, state: Any) -> list[bool]:
+        mover = state.current_player()
+        if mover == _EVERYONE:
+            return [bool(state.legal_actions(player)) for player in self.players]
+        return [player == mover for player in self.players]
 
     def to_move(self) -> np.ndarray:
         return self._is_to_move.flatten()
 
     def observe(self, seats: np.ndarray) -> dict[str, np.ndarray]:
-        views = {name: np.zeros((len(seats), *each.shape), each.dtype) for name, each in self.observation_space.items()}  # type: ignore[misc]
-        for row, (match, place) in enumerate(self.places_of(seats)):
-            state = self.states[match]
-            player = self.players[place]
-            read = state.information_state_tensor if self._reads_information_state else state.observation_tensor
-            views["obs"][row].reshape(-1)[:] = read(player)
-            views["globals"][row, player] = 1
-            if self._is_to_move[match, place]:
-                views["mask"][row, state.legal_actions(player)] = True
-        return views
+        matches, places = np.divmod(seats, len(self.players))
+        players = np.take(self.players, places)
+        viewers = list(zip(self.states[matches].tolist(), players.tolist(), strict=True))
+        if self._reads_information_state:
+            tensors = (state.information_state_tensor(player) for state, player in viewers)
+        else:
+            tensors = (state.observation_tensor(player) for state, player in viewers)
+        # `struct` reads a list of floats several times as fast as numpy.
+        obs = np.frombuffer(bytearray().join(starmap(struct.Struct(self._tensor_format).pack, tensors)), np.float32)
+        movers = np.flatnonzero(self._is_to_move[matches, places])
+        legal = [viewers[row][0].legal_actions(viewers[row][1]) for row in movers.tolist()]
+        mask = np.zeros((len(seats), self.rules.num_distinct_actions()), bool)
+        mask[movers.repeat(list(map(len, legal))), list(chain.from_iterable(legal))] = True
+        return {
+            "obs": obs.reshape(len(seats), *self._tensor_shape),
+            "mask": mask,
+            "globals": np.eye(len(self.players), dtype=np.float32)[players],
+        }
 
-    def _apply(self, match: int, actions: np.ndarray) -> None:
-        """:param actions: [players] by seat"""
-        state = self.states[match]
-        moves = {self.players[place]: int(actions[place]) for place in np.flatnonzero(self._is_to_move[match])}
+    def _after(self, state: Any, actions: list[int], is_to_move: list[bool]) -> Any:
+        """A new state, since a search may hold the old one. Both lists are by seat."""
+        moves = {player: move for player, move, moves in zip(self.players, actions, is_to_move, strict=True) if moves}
         for player, move in moves.items():
             if move not in state.legal_actions(player):  # most games do not check, and some then write out of bounds
                 raise InputError(f"Action {move} of player {player} is not legal in this position of {self._source}.")
-        if state.is_simultaneous_node():
-            state.apply_actions([moves.get(player, 0) for player in range(len(self.players))])
-        else:
-            state.apply_action(moves[state.current_player()])
+        if (mover := state.current_player()) != _EVERYONE:
+            return state.child(moves[mover])
+        state = state.clone()
+        state.apply_actions([moves.get(player, 0) for player in range(len(self.players))])
+        return state
 
     def step(self, actions: np.ndarray) -> Tick:
-        before = self.totals.copy()
-        for match, by_seat in enumerate(actions.reshape(self.n_matches, -1)):
-            state = self.states[match]
-            if not state.is_terminal():
-                self._apply(match, by_seat)
-                self._go_to_decision(match)
-                returns = state.returns()
-                self.totals[match] = [returns[player] for player in self.players]
-        is_over = np.array([state.is_terminal() for state in self.states])
+        states = self.states.tolist()
+        by_match = zip(actions.reshape(self.n_matches, -1).tolist(), self._is_to_move.tolist(), strict=True)
+        for match, (moves, is_to_move) in enumerate(by_match):
+            if any(is_to_move):
+                self.states[match] = states[match] = self._after(states[match], moves, is_to_move)
+                self._draw_chance(states[match], match)
+        before = self.totals
+        self.totals = np.array([state.returns() for state in states])[:, self.players]
+        self._is_to_move = np.array([self._movers_in(state) for state in states])
+        is_over = ~self._is_to_move.any(axis=1)
         return Tick((self.totals - before).reshape(-1, 1), is_over, np.zeros_like(is_over))
 
     def _simulations_of(self, name: str) -> int | None:

@@ -66,18 +66,18 @@ class Planner(Actor):
     def represent(self, batch: Packed) -> th.Tensor:
         return self.model.represent(self.network.pack(batch).to(self.support.centres.device))
 
-    def _estimate(self, states: th.Tensor) -> Estimate:
+    def estimate(self, states: th.Tensor) -> Estimate:
         logits, value_logits = self.model.predict(states)
         return Estimate(states, logits, self.support.decode(value_logits))
 
     def _imagine(self, states: th.Tensor, actions: th.Tensor) -> tuple[th.Tensor, Estimate]:
         states, reward_logits = self.model.advance(states, actions)
-        return self.support.decode(reward_logits), self._estimate(states)
+        return self.support.decode(reward_logits), self.estimate(states)
 
     @th.no_grad()
     def plan(self, batch: Packed, explores: bool) -> Found:
         """For a batch in which every row has a legal action."""
-        root = self._estimate(without_nans(self.represent(batch)))
+        root = self.estimate(without_nans(self.represent(batch)))
         legal = batch.per_cell["mask"].cpu().numpy()
         return self.search(root, legal, self._imagine, self.discount, explores)
 

@@ -22,10 +22,19 @@ class Estimate(NamedTuple):
     states: th.Tensor  # [B, ...]
     logits: th.Tensor  # [B, A]
     values: th.Tensor  # [B]
+    # A true model knows these two as well.
+    legal: np.ndarray | None = None  # [B, A]
+    signs: np.ndarray | None = None  # [B] 1 if the side that led here moves again, -1 for its rival, 0 at the end
 
 
 #: From states [B, ...] and actions [B] to the mover's rewards [B] and what follows.
 RecurrentFn = Callable[[th.Tensor, th.Tensor], tuple[th.Tensor, Estimate]]
+
+
+class _Model(NamedTuple):
+    recurrent_fn: RecurrentFn
+    discount: float
+    has_chance: bool
 
 
 class Found(NamedTuple):
@@ -95,14 +104,25 @@ class Search:
         return cls(**(settings or {}))
 
     def __call__(
-        self, root: Estimate, legal: np.ndarray, recurrent_fn: RecurrentFn, discount: float, explores: bool
+        self,
+        root: Estimate,
+        legal: np.ndarray,
+        recurrent_fn: RecurrentFn,
+        discount: float,
+        explores: bool,
+        has_chance: bool = False,
     ) -> Found:
-        """Each row of `legal` [B, A] must allow an action. For two players who alternate, `discount` is negative."""
+        """Each row of `legal` [B, A] must allow an action.
+
+        :param discount: negative for two players who alternate, unless the model gives `signs`
+        :param has_chance: whether `recurrent_fn` samples, so that it may answer otherwise when asked again
+        """
+        model = _Model(recurrent_fn, discount, has_chance)
         logits, values = np.where(legal, root.logits.cpu().numpy(), -np.inf), root.values.cpu().numpy()
         if not (np.isfinite(values).all() and np.isfinite(logits[legal]).all()):
             raise FloatingPointError("The model's values or logits are not finite, so it cannot search.")
         if self.method == "puct" and self.n_simulations:
-            return self._puct(root, _softmax(logits), legal, recurrent_fn, discount, explores)
+            return self._puct(root, _softmax(logits), legal, model, explores)
         noisy = logits + self.temperature * _gumbel_noise(logits.shape) if explores else logits
         if not self.n_simulations:
             return Found(noisy.argmax(axis=1), _softmax(logits), values)
@@ -111,29 +131,21 @@ class Search:
         due = schedules[np.minimum(legal.sum(axis=1), self.considered)]
         settings = (_softmax(logits), noisy, due, self.value_scale, self.min_spread)
         ranks = np.where(legal, _softmax(noisy), -1)
-        visits, q, spreads = self._grow(root, ranks, recurrent_fn, discount, tree.descend_gumbel, settings)
+        visits, q, spreads = self._grow(root, ranks, model, tree.descend_gumbel, settings)
         most = visits.max(axis=1, keepdims=True)
         gains = (q - q.max(axis=1, keepdims=True)) / np.maximum(spreads, self.min_spread)[:, None]
         gains *= (tree.VISIT_OFFSET + most) * self.value_scale
         policies = _softmax(logits + gains)
         return Found(np.where(visits == most, noisy + gains, -np.inf).argmax(axis=1), policies, (policies * q).sum(1))
 
-    def _puct(
-        self,
-        root: Estimate,
-        priors: np.ndarray,
-        legal: np.ndarray,
-        recurrent_fn: RecurrentFn,
-        discount: float,
-        explores: bool,
-    ) -> Found:
+    def _puct(self, root: Estimate, priors: np.ndarray, legal: np.ndarray, model: _Model, explores: bool) -> Found:
         if explores and self.noise_share:
             gamma = th.distributions.Gamma(self.dirichlet_alpha, 1.0, validate_args=False)
             noise = gamma.sample(priors.shape).numpy() * legal
             priors += self.noise_share * (noise / noise.sum(axis=1, keepdims=True) - priors)
         bounds = np.tile([np.inf, -np.inf], (len(legal), 1))
         settings, ranks = (bounds, self.c_puct, self.min_spread), np.where(legal, priors, -1)
-        visits, q, _ = self._grow(root, ranks, recurrent_fn, discount, tree.descend_puct, settings, bounds)
+        visits, q, _ = self._grow(root, ranks, model, tree.descend_puct, settings, bounds)
         if explores and self.temperature:
             with np.errstate(divide="ignore"):
                 scores = np.log(visits) + self.temperature * _gumbel_noise(visits.shape)
@@ -146,8 +158,7 @@ class Search:
         self,
         root: Estimate,
         root_ranks: np.ndarray,
-        recurrent_fn: RecurrentFn,
-        discount: float,
+        model: _Model,
         descend: Callable[..., None],
         settings: tuple[Any, ...],
         bounds: np.ndarray | None = None,
@@ -160,10 +171,16 @@ class Search:
         shared_ranks, all_states, (parents, actions) = ranks.numpy(), states.flatten(0, 1), th.from_numpy(leaves)
         shared_ranks[0], states[0] = root_ranks, root.states
         tree.plant(nodes, shared_ranks, root.values.cpu().numpy())
+        discounts = np.full(n_rows, float(model.discount))
         for new, own_ranks, own_states in zip(range(1, n_nodes), ranks[1:], states[1:], strict=True):
-            descend(nodes, shared_ranks, new, leaves, *settings)
-            rewards, leaf = recurrent_fn(all_states.index_select(0, parents.to(device)), actions.to(device))
+            descend(nodes, shared_ranks, new, leaves, model.has_chance, *settings)
+            rewards, leaf = model.recurrent_fn(all_states.index_select(0, parents.to(device)), actions.to(device))
             own_states.copy_(leaf.states)
-            th.softmax(leaf.logits.cpu(), 1, out=own_ranks)
-            tree.back_up(nodes, shared_ranks, new, rewards.cpu().numpy(), leaf.values.cpu().numpy(), discount, bounds)
+            if leaf.legal is None:
+                th.softmax(leaf.logits.cpu(), 1, out=own_ranks)
+            else:
+                priors = _softmax(np.where(leaf.legal, leaf.logits.cpu().numpy(), -np.inf))
+                shared_ranks[new] = np.where(leaf.legal, priors, -1)
+            signed = discounts if leaf.signs is None else discounts * leaf.signs
+            tree.back_up(nodes, shared_ranks, new, rewards.cpu().numpy(), leaf.values.cpu().numpy(), signed, bounds)
         return tree.root_statistics(nodes, n_actions)

@@ -3,6 +3,9 @@
 Node 0 is the root, and simulation `i` adds node `i`. A value is from the view of whoever moves at its node, so a
 negative discount makes a two-player game. Untried actions differ only in their prior, so a node keeps just the best of
 them beside a list of its children: choosing costs nothing more for thousands of actions.
+
+Where there is chance, an action is sampled anew as it is tried more often (progressive widening, Couëtoux et al., LION
+2011). The node of its first outcome stands in the list of children, and holds `q` and `tries` for all its twins.
 """
 
 import math
@@ -17,7 +20,11 @@ NODE = np.dtype(
         ("action", "i4"),  # that led here
         ("prior", "f4"),  # of that action
         ("reward", "f4"),  # for it
-        ("q", "f4"),  # the reward plus the discounted `value`
+        ("discount", "f8"),  # of `value`, for whoever moved
+        ("q", "f4"),  # the reward plus the discounted `value`, over all outcomes
+        ("tries", "i4"),  # the visits of all outcomes
+        ("first", "i4"),  # the action's first outcome
+        ("twin", "i4"),  # its next one
         ("estimate", "f4"),  # the model's own value
         ("value", "f4"),  # the mean over all visits
         ("visits", "i4"),
@@ -26,7 +33,7 @@ NODE = np.dtype(
         ("untried", "i4"),  # the action to try next, if any is left
     ]
 )
-_TRIED = -1.0  # in place of a prior; the root's illegal actions have it from the start
+_TRIED = -1.0  # in place of a prior; illegal actions have it from the start
 _TINY = 1e-30
 VISIT_OFFSET = 50  # Gumbel's c_visit
 _PUCT_BASE = 19_652
@@ -57,7 +64,7 @@ def _spread_of_children(tree: np.ndarray, index: int) -> tuple[float, float, flo
     at = node.child
     while at != NONE:
         child = tree[at]
-        low, high, most = min(low, child.q), max(high, child.q), max(most, child.visits)
+        low, high, most = min(low, child.q), max(high, child.q), max(most, child.tries)
         mass, weighted, at = mass + child.prior, weighted + child.prior * child.q, child.sibling
     mixed = (node.estimate + (node.visits - 1) * weighted / max(mass, _TINY)) / node.visits
     if node.untried != NONE:
@@ -73,7 +80,7 @@ def _gumbel_root_choice(tree: np.ndarray, noise: np.ndarray, due: int, value_sca
     at = tree[0].child
     while at != NONE:
         child = tree[at]
-        if child.visits == due and (best == NONE or noise[child.action] + scale * child.q > highest):
+        if child.tries == due and (best == NONE or noise[child.action] + scale * child.q > highest):
             best, highest = at, noise[child.action] + scale * child.q
         at = child.sibling
     return best
@@ -98,7 +105,7 @@ def _gumbel_choice(
         highest = untried_prior * gain / total
     at = node.child
     while at != NONE:
-        lag = weights[at] / total - tree[at].visits / node.visits
+        lag = weights[at] / total - tree[at].tries / node.visits
         if lag > highest:
             best, highest = at, lag
         at = tree[at].sibling
@@ -116,7 +123,7 @@ def _puct_choice(tree: np.ndarray, index: int, untried_prior: float, low: float,
     at = node.child
     while at != NONE:
         child = tree[at]
-        bound = (child.q - low) / spread + curiosity * child.prior / (1 + child.visits)
+        bound = (child.q - low) / spread + curiosity * child.prior / (1 + child.tries)
         if bound > highest:
             best, highest = at, bound
         at = child.sibling
@@ -129,9 +136,35 @@ def _sprout(
 ) -> None:
     node, leaf = tree[parent], tree[new]
     leaf.parent, leaf.action, leaf.prior, leaf.sibling = parent, node.untried, max(prior, _TINY), node.child
+    leaf.first = new
+    leaf.twin = NONE
     ranks[parent, row, leaf.action] = _TRIED
     node.child, node.untried = new, _best_untried(ranks[parent, row])
     leaves[0, row], leaves[1, row] = parent * ranks.shape[1] + row, leaf.action
+
+
+@njit(cache=True, inline="always")
+def _next_outcome(tree: np.ndarray, first: int) -> int:
+    """The action's least visited outcome. NONE if it is due another: it has as many as the root of its tries."""
+    count = 0
+    least = at = first
+    while at != NONE:
+        count += 1
+        if tree[at].visits < tree[least].visits:
+            least = at
+        at = tree[at].twin
+    return NONE if count * count < tree[first].tries else least
+
+
+@njit(cache=True, inline="always")
+def _sample_again(tree: np.ndarray, first: int, new: int, n_rows: int, row: int, leaves: np.ndarray) -> None:
+    leaf = tree[new]
+    leaf.parent = tree[first].parent
+    leaf.first = first
+    leaf.twin = tree[first].twin
+    tree[first].twin = new
+    leaves[0, row] = leaf.parent * n_rows + row
+    leaves[1, row] = tree[first].action
 
 
 @njit(cache=True)
@@ -140,6 +173,7 @@ def descend_gumbel(
     ranks: np.ndarray,
     new: int,
     leaves: np.ndarray,
+    has_chance: bool,
     root_priors: np.ndarray,
     noise: np.ndarray,
     due: np.ndarray,
@@ -159,11 +193,17 @@ def descend_gumbel(
             continue
         choice = _gumbel_root_choice(tree, noise[row], due[row, new - 1], value_scale, min_spread)
         while choice != NONE:
-            index, choice = choice, NONE
+            index = _next_outcome(tree, choice) if has_chance else choice
+            if index == NONE:
+                break
+            choice = NONE
             prior = ranks[index, row, tree[index].untried]
             if tree[index].child != NONE:
                 choice = _gumbel_choice(tree, index, prior, value_scale, min_spread, weights)
-        _sprout(tree, index, new, prior, ranks, row, leaves)
+        if index == NONE:
+            _sample_again(tree, choice, new, len(nodes), row, leaves)
+        else:
+            _sprout(tree, index, new, prior, ranks, row, leaves)
 
 
 @njit(cache=True)
@@ -172,6 +212,7 @@ def descend_puct(
     ranks: np.ndarray,
     new: int,
     leaves: np.ndarray,
+    has_chance: bool,
     bounds: np.ndarray,
     c_puct: float,
     min_spread: float,
@@ -181,11 +222,17 @@ def descend_puct(
         tree, choice, low = nodes[row], 0, bounds[row, 0]
         spread = max(bounds[row, 1] - low, min_spread)
         while choice != NONE:
-            index, choice = choice, NONE
+            index = _next_outcome(tree, choice) if has_chance and choice else choice
+            if index == NONE:
+                break
+            choice = NONE
             prior = ranks[index, row, tree[index].untried]
             if tree[index].child != NONE:
                 choice = _puct_choice(tree, index, prior, low, spread, c_puct)
-        _sprout(tree, index, new, prior, ranks, row, leaves)
+        if index == NONE:
+            _sample_again(tree, choice, new, len(nodes), row, leaves)
+        else:
+            _sprout(tree, index, new, prior, ranks, row, leaves)
 
 
 @njit(cache=True)
@@ -195,22 +242,30 @@ def back_up(
     new: int,
     rewards: np.ndarray,
     values: np.ndarray,
-    discount: float,
+    discounts: np.ndarray,
     bounds: np.ndarray,
 ) -> None:
-    """Take the model's rewards [B] and values [B] for node `new`, whose priors are in `ranks`, up to the root."""
+    """Take the rewards, values and discounts [B] of node `new`, whose priors are in `ranks`, up to the root."""
     for row in range(len(nodes)):
         tree, at, returned = nodes[row], new, float(values[row])
         leaf = tree[new]
         leaf.reward, leaf.estimate, leaf.value, leaf.visits = rewards[row], returned, 0, 0
+        leaf.discount = discounts[row]
+        leaf.tries = 0
         leaf.child, leaf.untried = NONE, max(_best_untried(ranks[new, row]), 0)  # even if the priors are NaN
         while at != NONE:
             node = tree[at]
             node.visits += 1
             node.value += (returned - node.value) / node.visits
             if at:
-                node.q, returned = node.reward + discount * node.value, node.reward + discount * returned
-                bounds[row, 0], bounds[row, 1] = min(bounds[row, 0], node.q), max(bounds[row, 1], node.q)
+                returned = node.reward + node.discount * returned
+                first = tree[node.first]
+                first.tries += 1
+                if first.twin == NONE:
+                    first.q = node.reward + node.discount * node.value
+                else:
+                    first.q += (returned - first.q) / first.tries
+                bounds[row, 0], bounds[row, 1] = min(bounds[row, 0], first.q), max(bounds[row, 1], first.q)
             at = node.parent
 
 
@@ -224,5 +279,5 @@ def root_statistics(nodes: np.ndarray, n_actions: int) -> tuple[np.ndarray, np.n
         mixed, low, high, _ = _spread_of_children(tree, 0)
         q[row], spreads[row], at = mixed, high - low, tree[0].child
         while at != NONE:
-            visits[row, tree[at].action], q[row, tree[at].action], at = tree[at].visits, tree[at].q, tree[at].sibling
+            visits[row, tree[at].action], q[row, tree[at].action], at = tree[at].tries, tree[at].q, tree[at].sibling
     return visits, q, spreads

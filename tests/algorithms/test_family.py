@@ -17,6 +17,7 @@ from sb3_ext import (
     MPPODNA,
     MPPOLSTM,
     MQRDQN,
+    AlphaZero,
     InputError,
     MaskInObservation,
     MuZero,
@@ -130,13 +131,13 @@ def documented_pairs():
     section = (ROOT / "docs/policies.md").read_text().split("## What goes together")[1].split("\n## ")[0]
     rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in section.splitlines() if line[:1] == "|"]
     families = {"all": list(ALGORITHMS), "muzero": ["muzero"], "-": []}
-    families["PPO family"] = ALGORITHMS.keys() - OFF_POLICY - {"mars"}
+    families["PPO family"] = ALGORITHMS.keys() - OFF_POLICY - {"alphazero", "mars"}
     return [
         (policy, env_id, algo)
         for policy, *cells in rows[2:]
         for env_id, cell in zip(rows[0][1:], cells, strict=True)
         for algo in ALGORITHMS
-        if algo in families[cell] and algo != "mars"  # whole games would take too long: see test_mars.py
+        if algo in families[cell] and algo not in ("alphazero", "mars")  # they have files of their own
     ]
 
 
@@ -194,9 +195,10 @@ def test_warm_starts_and_unit_credit_serve_the_whole_ppo_family(algorithm):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_recipe_has_only_its_algorithms_keys(algo):
-    algorithm = next(each for each in (*QUICK, MARS) if each.algo_name == algo)
+    algorithm = next(each for each in (*QUICK, AlphaZero, MARS) if each.algo_name == algo)
     recipes = yaml.safe_load(default_recipes(algo).read_text())
-    assert {"CartPole-v1", "default"} <= recipes.keys() and ("Acrobot-v1" in recipes or algo in ("muzero", "mars"))
+    classic = {"alphazero": [], "mars": ["CartPole-v1"], "muzero": ["CartPole-v1"]}
+    assert {"default", *classic.get(algo, ["CartPole-v1", "Acrobot-v1"])} <= recipes.keys()
     zoo_keys = {"n_envs", "n_timesteps", "num_threads", "normalize", "env_kwargs", "evaluation", "champion"}
     for recipe in recipes.values():
         assert recipe.keys() - zoo_keys <= algorithm.setting_names()

@@ -3,12 +3,13 @@ import pytest
 import torch as th
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_ext import MPPG, MPPO, MPPODNA, MPPOLSTM, MQRDQN, make_vec_env
+from sb3_ext import MPPG, MPPO, MPPODNA, MPPOLSTM, MQRDQN, MuZero, make_vec_env
 from sb3_ext.core.layout import has_decision, sample_legal
 from sb3_ext.core.packing import STATE
 from sb3_ext.core.wrappers import VecObsFrameStack
 from sb3_ext.export.graphs import export_onnx, export_torchscript
 from sb3_ext.runs.normalization import normalize_by_plane
+from sb3_ext.search.search import Search
 from tests.conftest import ROOT
 from tests.policies.test_policies import NARROW
 
@@ -26,6 +27,7 @@ CASES = [  # algorithm, policy, game, frames, whether normalised, states compare
     (MPPODNA, "FlatCnnPolicy", "HexBattle-v0", 1, True, 100),
     (MPPOLSTM, "MlpPolicy", "Nim-v0", 3, True, 200),
     (MQRDQN, "MlpPolicy", "Nim-v0", 2, False, 100),
+    (MuZero, "MlpPolicy", "Nim-v0", 1, False, 100),
     (MPPOLSTM, "WindowPolicy", "MicroRTS8x8-v0", 2, False, 300),
     (MPPG, "MlpPolicy", "MicroRTS8x8-v0", 1, False, 100),
     (MPPO, "LinearActorPolicy", "MicroRTS-v0", 1, False, 50),
@@ -47,6 +49,8 @@ def build(algorithm, policy, env_id, n_frames, is_normalised):
         else {"policy_kwargs": narrow, "n_steps": 4}
     )
     model = algorithm(policy, env, 0, seed=0, **short).learn(20)
+    if algorithm is MuZero:
+        model.policy.planner.search = Search(n_simulations=0)  # an export holds the bare policy
     for weights in model.policy.parameters():  # an untrained head scores all actions nearly alike
         weights.data += 0.05 * th.randn_like(weights)
     return model
@@ -61,6 +65,8 @@ def live_values(model, observation, memories):
         means = agent.actor(agent.actor.pack(processed | {"mask": np.ones_like(processed["mask"])})).mean(dim=1)
         return np.where(processed["mask"], means, -1e9).max(axis=1)
     batch = agent.actor.pack(processed)
+    if isinstance(model, MuZero):
+        return agent.actor.estimate(agent.actor.represent(batch)).values.numpy()
     if is_recurrent:
         states = [np.zeros(agent.actor.state_shape, np.float32) if x is None else x[1] for x in memories]
         batch = batch.with_rows({STATE: th.tensor(np.array(states))})

@@ -23,6 +23,7 @@ OFF_POLICY = {"learning_starts": 16, "train_freq": 8, "batch_size": 8}
 SHORT = {
     "mqrdqn": OFF_POLICY | {"policy_kwargs": {"n_quantiles": 4}},
     "muzero": OFF_POLICY | {"search": {"n_simulations": 2}},
+    "alphazero": OFF_POLICY | {"search": {"n_simulations": 2}},
     "mars": {"n_delta": 4},
 }
 

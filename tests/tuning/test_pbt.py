@@ -47,7 +47,7 @@ def create(folder, **changes):
 @pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name != "mars"])
 def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on(algo, tmp_path, monkeypatch):
     recipe = dict(SETTINGS["recipe"])
-    if algo in ("mqrdqn", "muzero"):
+    if algo in ("mqrdqn", "muzero", "alphazero"):
         recipe["learning_starts"] = 100
         del recipe["n_epochs"]
     population, seen = create(tmp_path, algo=algo, recipe=recipe), []

@@ -17,7 +17,7 @@ _OFF_POLICY = "Nim-v0: {policy: MlpPolicy, n_timesteps: 600, n_envs: 4, learning
 
 
 def recipe_for(algo, extra):
-    return _OFF_POLICY % extra if algo in ("mqrdqn", "muzero") else f"{NIM}  {extra}\n"
+    return _OFF_POLICY % extra if algo in ("mqrdqn", "muzero", "alphazero") else f"{NIM}  {extra}\n"
 
 
 class Fault(BaseCallback):

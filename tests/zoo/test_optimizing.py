@@ -24,7 +24,7 @@ def flags(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [])
 
     def write(algo="mppo", **changes):
-        epochs = {} if algo in ("mqrdqn", "muzero") else {"n_epochs": 2}
+        epochs = {} if algo in ("mqrdqn", "muzero", "alphazero") else {"n_epochs": 2}
         recipe = RECIPE | epochs
         if algo == "mars":
             recipe = {key: value for key, value in RECIPE.items() if key != "n_steps"}
@@ -43,7 +43,7 @@ def trials():
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_algorithm_is_tuned_with_its_network_and_opponents_and_trial_0_is_loaded(flags, tmp_path, algo):
     off_policy = {"n_steps": 1, "learning_starts": 100, "n_timesteps": 200}
-    command = flags(algo, **(off_policy if algo in ("mqrdqn", "muzero") else {}))
+    command = flags(algo, **(off_policy if algo in ("mqrdqn", "muzero", "alphazero") else {}))
     run_training([*command, "-optimize", "--n-trials", "2", "--optimization-log-path", "kept", "--seed", "1"])
     first, second = trials()
     assert first.params.keys() == algorithm_class(algo).search_space.keys() and first.params != second.params
@@ -110,4 +110,6 @@ def test_a_trial_that_diverges_is_pruned(flags, monkeypatch):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_both_ends_of_each_space_are_valid(algo):
-    Experiment(Plan.read(algo, "CartPole-v1")).check(parse_space(algorithm_class(algo).search_space))
+    Experiment(Plan.read(algo, "Connect4-v0" if algo == "alphazero" else "CartPole-v1")).check(
+        parse_space(algorithm_class(algo).search_space)
+    )

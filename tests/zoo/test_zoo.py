@@ -183,14 +183,19 @@ def test_a_bad_flag_gets_a_message(train, env_id, flags, message):
 def shipped_recipes():
     for path in sorted([*ROOT.glob("zoo_configs/*.yml"), *ROOT.glob("hyperparams/*.yml")]):
         for env_id in () if path.name.startswith(("pbt_", "sweep_")) else yaml.safe_load(path.read_bytes()):
-            yield pytest.param(path, "Acrobot-v1" if env_id == "default" else env_id, id=f"{path.stem}-{env_id}")
+            any_env = "Nim-v0" if path.stem == "alphazero" else "Acrobot-v1"
+            yield pytest.param(path, any_env if env_id == "default" else env_id, id=f"{path.stem}-{env_id}")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("path", "env_id"), list(shipped_recipes()))
 def test_every_shipped_recipe_starts_and_steps(train, path, env_id):
     algo = next((name for name in (path.stem, path.stem.split("_")[0]) if name in ALGORITHMS), "mppo")
-    short = ("learning_starts:0", "train_freq:2") if algo in ("mqrdqn", "muzero") else ("n_steps:2", "n_epochs:1")
+    short = (
+        ("learning_starts:0", "train_freq:2")
+        if algo in ("mqrdqn", "muzero", "alphazero")
+        else ("n_steps:2", "n_epochs:1")
+    )
     if algo == "mars":  # it plays whole games
         short = ("n_delta:1", "n_eval_episodes:1", "n_jobs:1", "champion:False", "--eval-freq", "-1")
     flags = ("-conf", str(path), "--gym-packages", *EXAMPLES, "-n", "8", "-params", "n_envs:4", *short)
@@ -208,7 +213,7 @@ def test_each_algorithm_trains_resumes_and_plays_back_through_the_zoo(algo, trai
 
     own = {
         "mqrdqn": "train_freq: 16\n  policy_kwargs: {n_quantiles: 4}",
-        "muzero": "learning_starts: 100\n  search: {n_simulations: 2}",
+        **dict.fromkeys(["muzero", "alphazero"], "learning_starts: 100\n  search: {n_simulations: 2}"),
     }.get(algo, "n_steps: 16\n  frame_stack: 2")
     recipe = (
         NIM.replace("6e3", "900").replace("n_steps: 16\n  n_epochs: 1", own).replace("\n  frame_stack: 2\n  l", "\n  l")
@@ -221,11 +226,13 @@ def test_each_algorithm_trains_resumes_and_plays_back_through_the_zoo(algo, trai
     assert 900 <= model.num_timesteps < 1000
     assert_ended_its_schedule(model, 900)
     assert state["pools"][0]["n_kept"] >= 3
-    assert algo not in ("mqrdqn", "muzero") or state["model"]["replay_buffer"].size() >= 900
+    assert algo not in ("mqrdqn", "muzero", "alphazero") or state["model"]["replay_buffer"].size() >= 900
 
-    train("Match-v0", None, "-n", "64", "--eval-freq", "32", "--env-kwargs", "mask_source:'info'", algo=algo)
+    env_id = "Nim-v0" if algo == "alphazero" else "Match-v0"  # a gymnasium env has no forward model
+    if algo != "alphazero":
+        train(env_id, None, "-n", "64", "--eval-freq", "32", "--env-kwargs", "mask_source:'info'", algo=algo)
     monkeypatch.setattr(
-        sys, "argv", ["enjoy", "--algo", algo, "--env", "Match-v0", "--no-render", "--stochastic", "-n", "50"]
+        sys, "argv", ["enjoy", "--algo", algo, "--env", env_id, "--no-render", "--stochastic", "-n", "50"]
     )
     importlib.import_module("rl_zoo3.enjoy").enjoy()  # the env raises on an illegal action
     assert "Mean reward" in capsys.readouterr().out

@@ -65,6 +65,7 @@ class MARS(MaskedAlgorithm):
     """
 
     algo_name = "mars"
+    trains_critic = False
     takes_over_policies = True
     checks: ClassVar = {
         "n_delta": count(1, _MOST_DIRECTIONS),

@@ -1,18 +1,13 @@
 """MuZero's loss over a model that is unrolled along the moves that were played."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import torch as th
 
-from sb3_ext.algorithms.learner import Learner, Losses, Phase, Settings
+from sb3_ext.algorithms.learner import Losses
+from sb3_ext.algorithms.search_learner import SearchLearner
 from sb3_ext.core.packing import Packed
 from sb3_ext.experience.histories import Unrolled
 from sb3_ext.policies.planning import Planner, PlanningPolicy, Support
-
-_LOWEST_ERROR = 1e-3  # so that every position keeps a priority
 
 
 def _scalar_loss(support: Support, logits: th.Tensor, targets: th.Tensor) -> th.Tensor:
@@ -58,39 +53,8 @@ def unrolled_losses(
     return losses, (planner.support.decode(value_logits[:, 0].detach()) - values[:, 0]).abs()
 
 
-@dataclass(frozen=True, kw_only=True)
-class MuZeroSettings(Settings):
-    gradient_steps: int
-    batch_size: int
-    unroll_steps: int
-    n_steps: int
-    priority_alpha: float
-    priority_beta: float
-    vf_coef: float
-
-
-class MuZeroLearner(Learner[MuZeroSettings]):
-    settings_class = MuZeroSettings
+class MuZeroLearner(SearchLearner):
     policy: PlanningPolicy
-
-    def phases(self, buffer: Any) -> Iterator[Phase]:
-        """All of an update's positions are drawn at once, since the buffer may be in another process."""
-        settings = self.settings
-        count = settings.gradient_steps * settings.batch_size
-        unrolling = (settings.unroll_steps, settings.n_steps, self.policy.planner.discount)
-        drawn: Unrolled | None = buffer.draw(count, settings.priority_beta, *unrolling)
-        if drawn is None:
-            return
-        errors: list[np.ndarray] = []
-
-        def losses(rows: np.ndarray) -> Losses:
-            named, error = self._losses_and_errors(drawn, rows)
-            errors.append(error)
-            return named
-
-        yield Phase(losses, self.policy.optimizer, lambda: np.arange(count).reshape(settings.gradient_steps, -1))
-        buffer.set_priorities(drawn.stamps, (np.concatenate(errors) + _LOWEST_ERROR) ** settings.priority_alpha)
-        self.figures["value_error"] = float(np.mean(errors))
 
     def _losses_and_errors(self, drawn: Unrolled, rows: np.ndarray) -> tuple[Losses, np.ndarray]:
         device = self.policy.device

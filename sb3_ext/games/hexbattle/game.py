@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
+from typing import Self
 
 import numpy as np
 from gymnasium import spaces
@@ -44,6 +45,8 @@ class HexBattleGame(Game):
     render_fps = 3
     symmetries = SYMMETRIES
     controls = pointer.CONTROLS
+    position_names = ("battles", "_movers")
+    _pays_at_once = False
 
     def __init__(
         self,
@@ -105,6 +108,22 @@ class HexBattleGame(Game):
         copies = self.battles.take(seats // 2)
         return partial(observation.observe, copies, 2 * np.arange(len(seats)) + seats % 2)
 
+    def copy_at(self, positions: dict[str, np.ndarray], rng: np.random.Generator) -> Self:
+        """A copy pays both sides for each move at once, since a search credits a reward to the move that caused it."""
+        twin = super().copy_at(positions, rng)
+        twin.battles["chance"] = rng.integers(2**63, size=twin.n_matches)
+        twin._bots = np.full((twin.n_matches, 2), NOBODY)
+        twin._paid = twin._totals()
+        twin._pays_at_once = True
+        return twin
+
+    def _totals(self) -> np.ndarray:
+        """[3, M, 2] each seat's "value", "damage" and "lead" since the start."""
+        battles = self.battles
+        losses = np.array([battles["value_lost"], battles["damage_taken"]])
+        left = battles["first_value"] - battles["value_lost"]
+        return np.array([*(losses[..., ::-1] - losses), _lead(left) - _lead(battles["first_value"])])
+
     def _vcmi_reward(
         self, value: np.ndarray, damage: np.ndarray, last_lead: np.ndarray, army: np.ndarray
     ) -> np.ndarray:
@@ -121,10 +140,9 @@ class HexBattleGame(Game):
         illegal = batch.step_all(self.battles, actions, self._bots, self.max_steps, self._movers)
         battles, has_ended = self.battles, self._movers == NOBODY
         is_paid = (self.to_move().reshape(-1, 2) & (battles["n_actions"] > 0)) | has_ended[:, None]
-        losses = np.array([battles["value_lost"], battles["damage_taken"]])
+        is_paid |= self._pays_at_once
         left, army = battles["first_value"] - battles["value_lost"], battles["first_value"].mean(axis=1, keepdims=True)
-        totals = np.array([*(losses[..., ::-1] - losses), _lead(left) - _lead(battles["first_value"])])
-        value, damage, lead = gains = (totals - self._paid) * is_paid
+        value, damage, lead = gains = (self._totals() - self._paid) * is_paid
         self._paid += gains
         terminated = battles["active"] == NOBODY
         vcmi = self._vcmi_reward(value, damage, (left - left[:, ::-1]) * has_ended[:, None], army) * is_paid

@@ -1,4 +1,4 @@
-"""MuZero's replay buffer and its reanalysing, each in a worker of its own."""
+"""A search's replay buffer and MuZero's reanalysing, each in a worker of its own."""
 
 import copy
 import pickle

@@ -1,0 +1,56 @@
+"""Search at play time, for a trained model of any algorithm."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_ext.policies.agent import Agent
+from sb3_ext.policies.lookahead import Lookahead, Weigh, searchable_arena
+from sb3_ext.policies.planning import Planner
+from sb3_ext.search.search import Search
+from sb3_ext.util.errors import InputError
+
+if TYPE_CHECKING:
+    from sb3_ext.algorithms.base import MaskedAlgorithm
+    from sb3_ext.games.game import Game
+
+
+def search_of(model: "MaskedAlgorithm", simulations: int | None) -> Search:
+    """The model's own, if it has one, with this number of simulations."""
+    own = Search.parse(model.search) if hasattr(model, "search") else Search(n_simulations=0)
+    return own if simulations is None else replace(own, n_simulations=simulations)
+
+
+def looking_ahead(model: "MaskedAlgorithm", agent: Agent, game: "Game", weigh: Weigh, search: Search) -> Lookahead:
+    game.check_searchable()
+    if not model.trains_critic:
+        raise InputError(f"Search needs a critic's values, and {model.algo_name} trains none.")
+    return Lookahead(agent, search, model.gamma_now(), weigh, getattr(model.policy, "critic", None))
+
+
+def predict_by_search(
+    model: "MaskedAlgorithm", observation: Any, env: VecEnv | None, deterministic: bool, masks: Any, simulations: int
+) -> np.ndarray:
+    search = search_of(model, simulations)
+    actor = model.policy.actor
+    if isinstance(actor, Planner):
+        own_search, actor.search = actor.search, search
+        try:
+            return model.policy.predict(observation, None, None, deterministic, masks)[0]
+        finally:
+            actor.search = own_search
+    if not search.n_simulations:
+        return model.policy.predict(observation, None, None, deterministic, masks)[0]
+    if env is None:
+        raise InputError("A search starts from the game's positions, so pass predict the env that they are in.")
+    arena = searchable_arena(env)
+    agent = model.as_agent(deterministic)
+    shown = arena.game.observe(arena.seats)
+    names = shown if agent.preprocessing.changes_nothing else ["mask"]
+    if masks is not None or not all(np.array_equal(shown[name], observation[name]) for name in names):
+        raise InputError("To search, predict needs the env's whole latest observation, with its own masks.")
+    model.policy.set_training_mode(False)
+    lookahead = looking_ahead(model, agent, arena.game, arena.reward_weights.of_seats, search)
+    return lookahead.act_in(arena.game, arena.seats)
