@@ -10,7 +10,7 @@ from stable_baselines3.common.type_aliases import GymEnv, TrainFreq
 from sb3_ext.algorithms.mppo import MPPO
 from sb3_ext.algorithms.settings import count
 from sb3_ext.experience.policy_collector import PolicyOrders
-from sb3_ext.policies.policies import POLICIES, MaskedPolicy, MlpPolicy
+from sb3_ext.policies.policies import POLICIES, CnnPolicy, MaskedPolicy, MlpPolicy, MultiInputPolicy
 
 
 class MPPOLSTM(MPPO):
@@ -27,7 +27,10 @@ class MPPOLSTM(MPPO):
     policy_parts: ClassVar[Mapping[str, Any]] = {"lstm_hidden_size": 128}
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         **POLICIES,
-        **dict.fromkeys(("MlpLstmPolicy", "MultiInputLstmPolicy"), MlpPolicy),  # sb3-contrib's names
+        # sb3-contrib's names
+        "MlpLstmPolicy": MlpPolicy,
+        "CnnLstmPolicy": CnnPolicy,
+        "MultiInputLstmPolicy": MultiInputPolicy,
     }
     search_space: ClassVar = {**MPPO.search_space, "sequence_length": [4, 8, 16, 32]}
 

@@ -3,15 +3,31 @@
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.core.sight import Lens
-from sb3_ext.core.spaces import has_mask
+from sb3_ext.core.sight import Lens, WrapperRecord
+from sb3_ext.core.spaces import entries_of
 from sb3_ext.core.wrappers import masked_space, stacked_space
 from sb3_ext.policies.agent import Agent
 from sb3_ext.storage.checkpoints import check_fits
+from sb3_ext.storage.stock import ADD_STATISTICS
 from sb3_ext.util.errors import InputError, warn
+
+_OUR_KEYS = {"observation": "obs", "action_mask": "mask"}  # by PettingZoo's
+
+
+class _WithPettingZoosKeys(gym.ObservationWrapper):
+    """Shows "obs" and "mask" a second time, for a model that learned in its user's own wrapper of a PettingZoo env."""
+
+    def observation(self, observation: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {theirs: observation[ours] for theirs, ours in _OUR_KEYS.items() if ours in observation} | observation
+
+
+def _reads_pettingzoos_keys(read: spaces.Space, seen: spaces.Space) -> bool:
+    return bool(_OUR_KEYS.keys() & (entries_of(read).keys() - entries_of(seen).keys()))
 
 
 def _warn_of_recipes_wrappers(checkpoint: Path) -> None:
@@ -26,15 +42,20 @@ def _warn_of_recipes_wrappers(checkpoint: Path) -> None:
 
 def agent_for(model: MaskedAlgorithm, checkpoint: Path, seen: spaces.Space, acted: spaces.Space) -> Agent:
     """For a game with these spaces of observations and actions."""
-    if model.env_id is None and not has_mask(model.observation_space):
-        raise InputError(f"{checkpoint} was not trained on one of our games.")
+    if model.preprocessing.lacks_statistics:
+        warn(f"{checkpoint} plays on raw observations. {ADD_STATISTICS}")
     if model.env_wrappers is None:
         _warn_of_recipes_wrappers(checkpoint)
-    lens = Lens.from_records(model.env_wrappers or (), seen, acted)
+    saved = dict(vars(model))
+    records = model.env_wrappers or ()
+    if not records and _reads_pettingzoos_keys(model.observation_space, seen):
+        saved["observation_space"] = masked_space(model.observation_space, model.action_space)
+        records = (WrapperRecord(_WithPettingZoosKeys.__name__, f"{__name__}:{_WithPettingZoosKeys.__name__}"),)
+    lens = Lens.from_records(records, seen, acted)
     unstacked = masked_space(lens.observation_space, lens.action_space)
     stacked = stacked_space(unstacked, model.preprocessing.n_frames)
     try:
-        check_fits(vars(model), stacked, lens.action_space, str(checkpoint))
+        check_fits(saved, stacked, lens.action_space, str(checkpoint))
     except InputError as error:
         if not model.env_wrappers:
             raise
@@ -44,8 +65,8 @@ def agent_for(model: MaskedAlgorithm, checkpoint: Path, seen: spaces.Space, acte
             "keeps no state can be applied here; rl_zoo3.enjoy applies any."
         ) from None
     for name, (mean, _) in model.preprocessing.mean_and_std.items():
-        if (unstacked[name].shape or ())[-mean.ndim :] != mean.shape:
+        if name in unstacked.spaces and (unstacked[name].shape or ())[-mean.ndim :] != mean.shape:
             raise InputError(
                 f"{checkpoint} normalises each tile of a {mean.shape} board by itself, so it fits no other size."
             )
-    return replace(model.as_agent(), lens=lens if model.env_wrappers else None)
+    return replace(model.as_agent(), lens=lens if records else None)

@@ -263,8 +263,12 @@ def differences(
     trained: Preprocessing, trained_under: Sequence[WrapperRecord] | None, env: vec_env.VecEnv, now: Preprocessing
 ) -> list[str]:
     """How this env would show a trained model something else than it knows. None is a checkpoint that does not say."""
-    found = []
-    if trained.mean_and_std.keys() != now.mean_and_std.keys():
+    found: list[str] = []
+    if trained.lacks_statistics and vec_env.unwrap_vec_normalize(env) is not None:
+        return found
+    if trained.lacks_statistics:
+        found.append("it had a VecNormalize, and now has none")
+    elif trained.mean_and_std.keys() != now.mean_and_std.keys():
         before, after = (", ".join(each.mean_and_std) or "nothing" for each in (trained, now))
         found.append(f"VecNormalize normalised {before}, and now {after}")
     elif any(_has_drifted(moments, now.mean_and_std[name]) for name, moments in trained.mean_and_std.items()):

@@ -10,6 +10,8 @@ from sb3_ext.core.packing import Packed
 from sb3_ext.networks.network import Input, Network, as_float, byte_scale, mlp
 from sb3_ext.util.errors import as_counts, check_keys
 
+NetArch = Sequence[int] | Mapping[str, Sequence[int]] | None
+
 
 class _Flatten(nn.Module):
     scale: th.Tensor
@@ -33,7 +35,7 @@ class _Flatten(nn.Module):
 
 
 class Towers(nn.Module):
-    """An `MlpNetwork`'s two towers, under the names of SB3's `MlpExtractor`."""
+    """A `TowerNetwork`'s two towers, under the names of SB3's `MlpExtractor`."""
 
     def __init__(self, policy_net: nn.Module, value_net: nn.Module) -> None:
         super().__init__()
@@ -50,29 +52,20 @@ class Towers(nn.Module):
         return self.forward_actor(features), self.forward_critic(features)
 
 
-class MlpNetwork(Network):
-    """:param net_arch: layer widths of both towers, or `dict(pi=[...], vf=[...])`"""
+class TowerNetwork(Network):
+    """An MLP for the actor and one for the critic, over a vector of features that a subclass gives."""
 
     critic: nn.Sequential | None
 
-    def __init__(
-        self,
-        inputs: Mapping[str, Input],
-        grid: tuple[int, ...],
-        net_arch: Sequence[int] | Mapping[str, Sequence[int]] | None = (64, 64),
-        activation_fn: type[nn.Module] = nn.Tanh,
+    def _build_towers(
+        self, width: int, grid: tuple[int, ...], net_arch: NetArch, activation_fn: type[nn.Module]
     ) -> None:
-        super().__init__()
         if net_arch is None:
             net_arch = (64, 64)
         elif isinstance(net_arch, list) and len(net_arch) == 1 and isinstance(net_arch[0], Mapping):
             net_arch = net_arch[0]  # SB3's older spelling
         towers = net_arch if isinstance(net_arch, Mapping) else {"pi": net_arch, "vf": net_arch}
         check_keys("net_arch key", towers, ("pi", "vf"))
-        self.names = sorted(inputs)
-        flatteners = [_Flatten(inputs[name]) for name in self.names]
-        self.flatteners = nn.ModuleList(flatteners)
-        width = sum(flatten.width for flatten in flatteners)
         actor_sizes, critic_sizes = ((width, *as_counts("net_arch", towers.get(key, ()))) for key in ("pi", "vf"))
         self.actor, self.critic = mlp(actor_sizes, activation_fn), mlp(critic_sizes, activation_fn)
         self.cell_features, self.board_features = actor_sizes[-1], critic_sizes[-1]
@@ -86,17 +79,42 @@ class MlpNetwork(Network):
                 self.cell_codes = nn.Embedding(self.cell_codes.num_embeddings, 2 * self.cell_features)
         self.critic, self.board_features = None, self.cell_features
 
-    def flattened(self, batch: Packed) -> th.Tensor:
-        """[B, F]"""
-        parts = [flatten(batch.per_row[name]) for name, flatten in zip(self.names, self.flatteners, strict=True)]
-        return parts[0] if len(parts) == 1 else th.cat(parts, dim=1)
+    def features(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
+        """[B, F] for the actor's tower, and for the critic's."""
+        raise NotImplementedError
 
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
-        flat = self.flattened(batch)
-        cells = shared = self.actor(flat)
+        for_actor, for_critic = self.features(batch)
+        cells = shared = self.actor(for_actor)
         if self.cell_codes is not None:
             gains, offsets = self.cell_codes(batch.per_cell["cell"]).chunk(2, dim=1)
             cells = shared.index_select(0, batch.rows) * gains + offsets
         elif batch.rows.shape[0] < batch.n_rows:
             cells = shared.index_select(0, batch.rows)
-        return cells, shared if self.critic is None else self.critic(flat)
+        return cells, shared if self.critic is None else self.critic(for_critic)
+
+
+class MlpNetwork(TowerNetwork):
+    """:param net_arch: layer widths of both towers, or `dict(pi=[...], vf=[...])`"""
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Input],
+        grid: tuple[int, ...],
+        net_arch: NetArch = (64, 64),
+        activation_fn: type[nn.Module] = nn.Tanh,
+    ) -> None:
+        super().__init__()
+        self.names = sorted(inputs)
+        flatteners = [_Flatten(inputs[name]) for name in self.names]
+        self.flatteners = nn.ModuleList(flatteners)
+        self._build_towers(sum(flatten.width for flatten in flatteners), grid, net_arch, activation_fn)
+
+    def flattened(self, batch: Packed) -> th.Tensor:
+        """[B, F]"""
+        parts = [flatten(batch.per_row[name]) for name, flatten in zip(self.names, self.flatteners, strict=True)]
+        return parts[0] if len(parts) == 1 else th.cat(parts, dim=1)
+
+    def features(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
+        flat = self.flattened(batch)
+        return flat, flat

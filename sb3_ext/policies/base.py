@@ -1,6 +1,7 @@
 """What our SB3 policies share: building a network from the spaces, and a masked `predict`."""
 
 import inspect
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,8 +16,10 @@ from sb3_ext.core.packing import Packed
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.spaces import as_flags, as_mask, check_observation_space, entries_of, has_mask, mask_shape
 from sb3_ext.networks.convolutional import ConvolutionalNetwork
+from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.network import Input, Network
 from sb3_ext.policies.actor import Actor
+from sb3_ext.policies.extractors import ExtractorNetwork
 from sb3_ext.policies.soap import SOAP
 from sb3_ext.util.errors import InputError, check_choice, check_flag, check_keys, keywords_of, warn
 
@@ -44,6 +47,17 @@ def _settings_of(network_class: type[Network]) -> set[str]:
     return names
 
 
+def _warn_of_flat_images(observation_space: spaces.Space) -> None:
+    """SB3 flattens an image that is the whole observation, but never one in a dictionary."""
+    if not isinstance(observation_space, spaces.Dict):
+        return
+    if names := ", ".join(repr(name) for name, space in observation_space.items() if is_image_space(space)):
+        warn(
+            f"This policy flattens the image {names}, which SB3's MultiInputPolicy would convolve. For SB3's network, "
+            "give MultiInputPolicy the policy_kwargs {'features_extractor_class': 'CombinedExtractor'}."
+        )
+
+
 def with_mask(observation: Any, action_space: spaces.Space, action_masks: Any = None) -> Observation:
     """A batch as a dictionary of arrays with a boolean "mask": the one given, its own, or all legal."""
     entries = observation if isinstance(observation, dict) else {"obs": observation}
@@ -67,6 +81,11 @@ class NetworkPolicy(BasePolicy):
     network_class: ClassVar[type[Network]] = Network
     #: Where its masks came from in training. The algorithm sets this.
     mask_source = NOWHERE
+
+    @classmethod
+    def network_for(cls, policy_kwargs: Mapping[str, Any]) -> type[Network]:
+        """The class of the network that it builds under these settings."""
+        return cls.network_class
 
     def _setup(
         self,
@@ -124,6 +143,10 @@ class NetworkPolicy(BasePolicy):
                 f"The observation's mask has shape {shape}, but {self.action_space} needs {expected}. "
                 "If that entry is not the action mask, rename it. Stack frames with frame_stack, which leaves it alone."
             )
+        if issubclass(self.network_class, ExtractorNetwork):
+            return self.network_class(self.observation_space, expected[:-1], **self.network_kwargs)
+        if self.network_class is MlpNetwork:
+            _warn_of_flat_images(self.observation_space)
         inputs = {name: _describe(space) for name, space in entries.items()}
         return self.network_class(inputs, expected[:-1], **self.network_kwargs)
 

@@ -1,11 +1,16 @@
 """`ActorCritic` behind sb3-contrib's policy interface, and one named policy for each network."""
 
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from sb3_contrib.common.maskable.policies import (
+    MaskableActorCriticCnnPolicy,
+    MaskableActorCriticPolicy,
+    MaskableMultiInputActorCriticPolicy,
+)
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 
@@ -17,13 +22,16 @@ from sb3_ext.networks.gridnet import GridNet, LinearActorNet, LinearCriticNet
 from sb3_ext.networks.hexbattle.attention import AttentionNetwork
 from sb3_ext.networks.hexbattle.flat_cnn import FlatCnn
 from sb3_ext.networks.hexbattle.influence import InfluenceNetwork
-from sb3_ext.networks.mlp import MlpNetwork, Towers
+from sb3_ext.networks.mlp import MlpNetwork, TowerNetwork, Towers
+from sb3_ext.networks.network import Network
 from sb3_ext.networks.resnet import ResNet
 from sb3_ext.networks.unet import UNet
 from sb3_ext.networks.units import UnitNetwork
 from sb3_ext.networks.window import WindowNetwork
 from sb3_ext.policies.actor_critic import ActorCritic, Critic, Heads
 from sb3_ext.policies.base import NetworkPolicy, with_mask
+from sb3_ext.policies.extractors import EXTRACTOR_SETTINGS, CnnNetwork, ExtractorNetwork, MultiInputNetwork
+from sb3_ext.policies.stock_weights import are_stock, forget_moments_of_other_shapes, from_stock
 from sb3_ext.util.errors import InputError, as_count, check_flag
 
 
@@ -46,6 +54,7 @@ class MaskedPolicy(NetworkPolicy, MaskableActorCriticPolicy):  # type: ignore[ov
         lstm_hidden_size: int = 0,
         **network_kwargs: Any,
     ) -> None:
+        self.network_class = self.network_for(network_kwargs)  # type: ignore[misc]
         self._setup(observation_space, action_space, optimizer_class, optimizer_kwargs, network_kwargs)
         self.ortho_init = check_flag("ortho_init", ortho_init)
         self.separate_critic = separate_critic
@@ -115,22 +124,79 @@ class MaskedPolicy(NetworkPolicy, MaskableActorCriticPolicy):  # type: ignore[ov
 
 
 class MlpPolicy(MaskedPolicy):
-    """Flattens any observation; takes any action space."""
+    """Flattens any observation, unless it is given a feature extractor; takes any action space."""
 
-    network_class = MlpNetwork
+    network_class: ClassVar[type[Network]] = MlpNetwork
+    #: In place of the `MlpNetwork`, under any of SB3's settings for feature extractors.
+    extractor_network_class: ClassVar[type[ExtractorNetwork]] = ExtractorNetwork
 
-    def extract_features(self, obs: Any, features_extractor: Any = None) -> th.Tensor:
-        """The flattened observation [B, F], as SB3's `FlattenExtractor` gives it."""
-        everything = np.ones(mask_shape(self.action_space), bool)
-        return cast(MlpNetwork, self.actor.network).flattened(self._pack(obs, everything).to(self.device))
+    @classmethod
+    def network_for(cls, policy_kwargs: Mapping[str, Any]) -> type[Network]:
+        if cls.network_class is MlpNetwork and any(name in policy_kwargs for name in EXTRACTOR_SETTINGS):
+            return cls.extractor_network_class
+        return cls.network_class
+
+    def _build_networks(self) -> None:
+        super()._build_networks()
+        self._show_extractors(self.actor.network, (self.critic or self.actor).network)
+
+    def _show_extractors(self, actor: Network, critic: Network) -> None:
+        """Under SB3's names. Assigning them would make them submodules again, and save their weights twice."""
+        if not isinstance(actor, ExtractorNetwork) or not isinstance(critic, ExtractorNetwork):
+            return
+        for_actor = actor.features_extractor
+        for_critic = critic.features_extractor if critic.vf_features_extractor is None else critic.vf_features_extractor
+        vars(self).update(
+            features_extractor=for_actor,
+            pi_features_extractor=for_actor,
+            vf_features_extractor=for_critic,
+            share_features_extractor=for_critic is for_actor,
+            features_dim=for_actor.features_dim,
+            normalize_images=actor.normalize_images,
+        )
+
+    def new_optimizer(self, module: th.nn.Module, learning_rate: float) -> th.optim.Optimizer:
+        optimizer = super().new_optimizer(module, learning_rate)
+        if isinstance(self.action_space, spaces.MultiBinary):
+            optimizer.register_load_state_dict_post_hook(forget_moments_of_other_shapes)
+        return optimizer
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """It also takes that of a stock policy with the same settings."""
+        if are_stock(state_dict):
+            converted = from_stock(state_dict, self.actor, self.observation_space)
+            state_dict = {f"actor_critic.{name}": values for name, values in converted.items()}
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
+    def extract_features(self, obs: Any, features_extractor: Any = None) -> Any:
+        """[B, F]. As in SB3, it is a pair where the critic has an extractor of its own."""
+        has_own_mask = isinstance(obs, dict) and "mask" in obs
+        mask = None if has_own_mask else np.ones(mask_shape(self.action_space), bool)
+        batch = self._pack(obs, mask).to(self.device)
+        for_actor, for_critic = cast(TowerNetwork, self.actor.network).features(batch)
+        if self.critic is not None and isinstance(self.critic.network, ExtractorNetwork):
+            for_critic, _ = self.critic.network.features(batch)
+        return for_actor if for_critic is for_actor else (for_actor, for_critic)
 
     @property
     def mlp_extractor(self) -> Towers:  # type: ignore[override]
-        actor = cast(MlpNetwork, self.actor.network)
-        critic = cast(MlpNetwork, self.critic.network).actor if self.critic else actor.critic
+        actor = cast(TowerNetwork, self.actor.network)
+        critic = cast(TowerNetwork, self.critic.network).actor if self.critic else actor.critic
         if self.lstm_hidden_size or actor.cell_codes is not None or critic is None:
             raise InputError("With an LSTM or a grid of actions, the heads do not read the two towers directly.")
         return Towers(actor.actor, critic)
+
+
+class MultiInputPolicy(MlpPolicy):
+    """The same, but a feature extractor always gets the whole dictionary. It convolves images only with one."""
+
+    extractor_network_class = MultiInputNetwork
+
+
+class CnnPolicy(MlpPolicy):
+    """SB3's: its `NatureCNN`, or another `features_extractor_class`."""
+
+    network_class = CnnNetwork
 
 
 class WindowPolicy(MaskedPolicy):
@@ -186,6 +252,10 @@ class InfluencePolicy(MaskedPolicy):
 
 
 POLICIES: dict[str, type[BasePolicy]] = {
-    "MultiInputPolicy": MlpPolicy,  # SB3's name for an MLP over a dictionary
-    **{policy.__name__: policy for policy in MaskedPolicy.__subclasses__()},
+    policy.__name__: policy for policy in (*MaskedPolicy.__subclasses__(), *MlpPolicy.__subclasses__())
+}
+IN_PLACE_OF_MASKABLE: dict[type, type[MlpPolicy]] = {
+    MaskableActorCriticPolicy: MlpPolicy,
+    MaskableActorCriticCnnPolicy: CnnPolicy,
+    MaskableMultiInputActorCriticPolicy: MultiInputPolicy,
 }

@@ -18,6 +18,7 @@ from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.network import Network
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.base import NetworkPolicy, with_mask
+from sb3_ext.policies.extractors import ExtractorNetwork
 from sb3_ext.util.errors import as_count
 
 _MOST_QUANTILES = 10_000
@@ -66,7 +67,7 @@ class QuantilePolicy(NetworkPolicy, QRDQNPolicy):  # type: ignore[override]
         **network_kwargs: Any,
     ) -> None:
         self.network_class = network_class  # type: ignore[misc]
-        if network_class is MlpNetwork:
+        if network_class is MlpNetwork or issubclass(network_class, ExtractorNetwork):
             network_kwargs.setdefault("activation_fn", th.nn.ReLU)  # as in sb3-contrib
         self._setup(observation_space, action_space, optimizer_class, optimizer_kwargs, network_kwargs)
         self.n_quantiles = as_count("n_quantiles", n_quantiles, 1, _MOST_QUANTILES)

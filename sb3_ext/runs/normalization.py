@@ -7,6 +7,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_ext.core.preprocessing import Preprocessing
 from sb3_ext.core.wrappers import moments_of
 from sb3_ext.storage.checkpoints import read_settings
+from sb3_ext.storage.stock import ADD_STATISTICS
 from sb3_ext.util.errors import InputError
 
 
@@ -26,6 +27,8 @@ def carry_on(normalizer: VecNormalize | None, checkpoint: str) -> None:
     """Start from the checkpoint's statistics of observations."""
     saved = read_settings(checkpoint, "preprocessing", "num_timesteps")
     preprocessing = saved["preprocessing"] or Preprocessing()  # imported weights have never met an env
+    if preprocessing.lacks_statistics:
+        raise InputError(f"A run cannot start from {checkpoint}. {ADD_STATISTICS}")
     moments = moments_of(normalizer)
     if preprocessing.mean_and_std.keys() != moments.keys():
         needed = "true" if preprocessing.mean_and_std else "false"

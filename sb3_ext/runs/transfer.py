@@ -7,6 +7,7 @@ from typing import Any
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
+from sb3_ext.policies.policies import MlpPolicy, MultiInputPolicy
 from sb3_ext.registry import algorithm_class, observation_settings
 from sb3_ext.runs.folder import NORMALIZER_FILE, REPLAY_BUFFER_FILE
 from sb3_ext.runs.normalization import carry_on
@@ -45,7 +46,9 @@ def _warn_of_dropped(model: MaskedAlgorithm, arguments: dict[str, Any]) -> None:
     wanted = _comparable(asked.policy_kwargs)
     kept = _comparable(model.policy_kwargs)
     dropped = []
-    if asked.policy_class is not model.policy_class or wanted.get("network_class") != kept.get("network_class"):
+    classes = {asked.policy_class, model.policy_class}
+    is_same_class = len(classes) == 1 or classes == {MlpPolicy, MultiInputPolicy}  # release 0.1.0 had one for both
+    if not is_same_class or wanted.get("network_class") != kept.get("network_class"):
         dropped.append("policy")
     dropped += [f"policy_kwargs.{name}" for name in policy_kwargs or () if wanted.get(name) != kept.get(name)]
     if dropped:

@@ -15,7 +15,10 @@ from sb3_ext.util.capacity import check_memory
 from sb3_ext.util.errors import InputError, check_format
 
 FORMAT_VERSION = 2
+STOCK_FORMAT = 0  # of a zip that `MaskablePPO` or `PPO` wrote, which has no manifest
 MANIFEST = "sb3_ext.json"
+ATTRIBUTES = "data"  # SB3's name for the member
+PICKLED = ":serialized:"
 _MAX_JSON_BYTES = 2**30
 
 Source = str | Path | io.BufferedIOBase
@@ -75,12 +78,20 @@ class Archive(zipfile.ZipFile):
         with self.open(member) as file:
             return np.lib.format.read_array(file, allow_pickle=False)
 
+    def _is_stock_ppo(self) -> bool:
+        """SB3 does not save the algorithm's name, but only PPO and its kin have a clip range."""
+        nodes = self.read_json(ATTRIBUTES) if self.has(ATTRIBUTES) else {}
+        policy = nodes.get("policy_class")
+        return "clip_range" in nodes and isinstance(policy, dict) and PICKLED in policy
+
     def manifest(self) -> dict[str, Any]:
         """The format version, algorithm and env id."""
         if not self.has(MANIFEST):
             if all(member.header_offset > 0 for member in self.infolist()):  # a .pth inside is a zip too
                 raise zipfile.BadZipFile
-            raise InputError(f"{self.title} was not saved by an sb3_ext algorithm.")
+            if self._is_stock_ppo():
+                return {"format_version": STOCK_FORMAT, "algo": "mppo", "env_id": None}
+            raise InputError(f"{self.title} was not saved by an sb3_ext algorithm, nor by MaskablePPO or PPO.")
         manifest = self.read_json(MANIFEST)
         version = manifest.get("format_version")
         if type(version) is not int or version < 1:

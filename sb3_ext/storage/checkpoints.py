@@ -12,15 +12,15 @@ from gymnasium import spaces
 from stable_baselines3.common.save_util import save_to_zip_file
 
 from sb3_ext.core.spaces import action_layout, entries_of, mask_shape
-from sb3_ext.storage import entries, format_1
-from sb3_ext.storage.archive import FORMAT_VERSION, MANIFEST, Archive, Source, open_checkpoint
+from sb3_ext.policies.extractors import ExtractorNetwork, with_channels_first
+from sb3_ext.storage import entries, format_1, stock
+from sb3_ext.storage.archive import ATTRIBUTES, FORMAT_VERSION, MANIFEST, STOCK_FORMAT, Archive, Source, open_checkpoint
 from sb3_ext.storage.trust import is_trusted, require_trust
 from sb3_ext.util.errors import InputError, as_count
 from sb3_ext.util.files import atomic_write
 
 RESUME_FILE = "resume.zip"
 CHAMPION_FILE = "champion.zip"
-_ATTRIBUTES = "data"  # SB3's name for the member
 _WRAPPERS = "env_wrappers"
 
 
@@ -35,7 +35,7 @@ def write_checkpoint(
     contents = io.BytesIO()
     save_to_zip_file(contents, params=state_dicts, pytorch_variables=torch_variables)
     with zipfile.ZipFile(contents, "a") as archive:
-        entries.write_entries(archive, _ATTRIBUTES, attributes)
+        entries.write_entries(archive, ATTRIBUTES, attributes)
         archive.writestr(MANIFEST, json.dumps({"format_version": FORMAT_VERSION, **manifest}, indent=2))
     if isinstance(target, str | Path):
         with atomic_write(target if Path(target).suffix else f"{target}.zip") as file:
@@ -82,11 +82,13 @@ def read_attributes(
 
     :param replaced: values in place of the file's, which are then not built: SB3's `custom_objects`
     """
-    is_old = archive.manifest()["format_version"] == 1
-    nodes = archive.read_json(_ATTRIBUTES)
+    version = archive.manifest()["format_version"]
+    nodes = archive.read_json(ATTRIBUTES)
     replacements = {name: value for name, value in (replaced or {}).items() if name in nodes}
     wanted = [name for name in nodes if name not in replacements and (only is None or name in only)]
-    if is_old:
+    if version == STOCK_FORMAT:
+        return stock.read_attributes(archive, nodes, wanted, replacements, trusted)
+    if version == 1:
         format_1.check_trust(archive, nodes, trusted)
         return format_1.build_attributes(archive, nodes, wanted) | replacements
     entries.check_trust(archive, nodes, trusted)
@@ -106,7 +108,7 @@ def weights_only(archive: Archive, names: Collection[str]) -> io.BytesIO:
     """A copy for SB3's loader, whose attributes have these names and no values: `custom_objects` gives those."""
     contents = io.BytesIO()
     with zipfile.ZipFile(contents, "w") as copy:
-        copy.writestr(_ATTRIBUTES, json.dumps(dict.fromkeys(names)))
+        copy.writestr(ATTRIBUTES, json.dumps(dict.fromkeys(names)))
         for member in archive.NameToInfo:
             is_weights = member.endswith(".pth") and "/" not in member  # macOS adds __MACOSX/._policy.pth
             if is_weights or member == "system_info.txt":
@@ -120,10 +122,12 @@ def _outline(observations: spaces.Space, actions: spaces.Space) -> str:
 
 
 def check_fits(saved: Any, observation_space: spaces.Space, action_space: spaces.Space, what: str) -> None:
-    """Refuse spaces that a policy cannot act in. `saved` maps "policy_class" and its two spaces."""
-    network_class = saved["policy_class"].network_class
+    """Refuse spaces that a policy cannot act in. `saved` maps "policy_class", its kwargs and its two spaces."""
+    network_class = saved["policy_class"].network_for(saved.get("policy_kwargs") or {})
 
     def signature(observations: spaces.Space, actions: spaces.Space) -> Any:
+        if issubclass(network_class, ExtractorNetwork):  # it takes a game's images either way round
+            observations = with_channels_first(observations)
         shapes = {name: space.shape or () for name, space in entries_of(observations).items()}
         fixed = network_class.fixed_shapes(shapes | {"mask": mask_shape(actions)})
         layout = action_layout(actions)

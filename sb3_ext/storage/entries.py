@@ -15,20 +15,19 @@ import numpy as np
 import torch as th
 from stable_baselines3.common.save_util import json_to_data
 
-from sb3_ext.storage.archive import Archive
+from sb3_ext.storage.archive import PICKLED, Archive
 from sb3_ext.storage.encoding import TYPE, Decoder, Encoder, import_paths_in
 from sb3_ext.storage.forms import NotData
 from sb3_ext.storage.names import named
 from sb3_ext.storage.trust import require_trust
 from sb3_ext.util.errors import InputError, warn
 
-_PICKLED = ":serialized:"
 _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, RuntimeError, TypeError)
 _REMEDY = "Make that importable, or give the entry another value with custom_objects."
 
 
 def is_pickled(node: Any) -> bool:
-    return isinstance(node, dict) and _PICKLED in node
+    return isinstance(node, dict) and PICKLED in node
 
 
 def write_entries(archive: zipfile.ZipFile, member: str, values: Mapping[str, Any]) -> None:
@@ -38,7 +37,7 @@ def write_entries(archive: zipfile.ZipFile, member: str, values: Mapping[str, An
         try:
             node = encoder.encode(value)
         except (NotData, RecursionError):
-            node = {TYPE: str(type(value)), _PICKLED: base64.b64encode(cloudpickle.dumps(value)).decode()}
+            node = {TYPE: str(type(value)), PICKLED: base64.b64encode(cloudpickle.dumps(value)).decode()}
             encoder.arrays.clear()
         for array_member, array in encoder.arrays.items():
             with archive.open(array_member, "w", force_zip64=True) as file:
