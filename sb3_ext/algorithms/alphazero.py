@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 import torch as th
 from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.learner import Losses
 from sb3_ext.algorithms.search_learner import SearchLearner
@@ -17,7 +16,7 @@ from sb3_ext.experience.histories import Unrolled
 from sb3_ext.experience.search_collector import LookaheadCollector
 from sb3_ext.networks.network import Network
 from sb3_ext.policies.policies import MaskedPolicy
-from sb3_ext.util.errors import InputError, check_flag
+from sb3_ext.util.errors import check_flag
 
 _FLOOR = -1e9
 
@@ -122,11 +121,6 @@ class AlphaZero(SearchAlgorithm):
         self.rollout_workers = rollout_workers
         if _init_setup_model:
             self._setup_model()
-
-    def _adopt(self, env: VecEnv) -> None:
-        super()._adopt(env)
-        if self.preprocessing.normalizes_rewards:
-            raise InputError("AlphaZero searches with the game's own rewards. Set normalize to {norm_reward: false}.")
 
     def train(self, gradient_steps: int, batch_size: int) -> None:
         # The buffer must hold observations as the game gave them, or their values could not be moved about.

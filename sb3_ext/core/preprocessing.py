@@ -46,10 +46,6 @@ class Preprocessing:
     lacks_statistics: bool = False  # there was a `VecNormalize`, but the checkpoint is a stock zip
 
     @property
-    def normalizes_rewards(self) -> bool:
-        return self.reward_std != 1
-
-    @property
     def changes_nothing(self) -> bool:
         return not self.mean_and_std and self.n_frames == 1 and not self.transposed
 

@@ -125,5 +125,7 @@ class LookaheadCollector(SearchCollector):
             values = self.policy.actor(batch).values.seats.float().cpu().numpy()
             return Found(np.zeros(batch.n_rows, np.int64), np.zeros(batch.per_cell["mask"].shape), values)
         arena = self._arena
-        lookahead = Lookahead(self._agent(), self.orders.search, self.orders.gamma, arena.reward_weights.of_seats)
-        return lookahead.plan(arena.game, arena.seats[rows], explores=True)
+        agent = self._agent()
+        lookahead = Lookahead(agent, self.orders.search, self.orders.gamma, arena.reward_weights.of_seats)
+        found = lookahead.plan(arena.game, arena.seats[rows], explores=True)
+        return found._replace(values=found.values / agent.preprocessing.reward_std)  # as the env's rewards are

@@ -14,7 +14,7 @@ from sb3_ext.util.errors import InputError, as_count, check_flag, check_keys
 
 def _normalized(states: th.Tensor) -> th.Tensor:
     """So that a state has one scale however many steps it has been rolled forward."""
-    return nn.functional.layer_norm(states, states.shape[1:])
+    return nn.functional.layer_norm(states, list(map(int, states.shape[1:])))  # ONNX wants constants
 
 
 def _silent_linear(n_inputs: int, n_outputs: int) -> nn.Linear:

@@ -68,5 +68,11 @@ def test_what_it_cannot_learn_is_refused_with_the_reason():
         AlphaZero("MlpPolicy", gym.make("CartPole-v1"))
     with pytest.raises(InputError, match="no forward model"):
         AlphaZero("MlpPolicy", make_vec_env("Brawl-v0", 6))
-    with pytest.raises(InputError, match="norm_reward"):
-        AlphaZero("MlpPolicy", VecNormalize(make_vec_env("Nim-v0"), norm_obs=False))
+
+
+def test_under_norm_reward_a_searchs_value_is_stored_in_the_rewards_units():
+    env = VecNormalize(make_vec_env("Nim-v0", 2, most_stones=5), training=False, norm_obs=False)
+    env.ret_rms.var = np.array(16.0)
+    model = AlphaZero("MlpPolicy", env, search={"n_simulations": 200}, seed=0).learn(1)
+    first_position = model.replay_buffer.unroll(np.array([0]), 0, 0, -1)
+    assert first_position.values[0, 0] == pytest.approx(1 / 4, abs=0.05)  # five stones are a win

@@ -90,7 +90,8 @@ def record(model, env_id, n_states, folder):
     return map(np.array, expected)
 
 
-@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # any earlier test's garbage may be collected here
+# Any earlier test's garbage may be collected here.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning", "ignore:An export cannot search")
 def test_exports_give_the_live_models_actions_and_values_without_sb3_ext(tmp_path, python):
     expected = {}
     for number, (*case, n_states) in enumerate(CASES):

@@ -48,7 +48,7 @@ def create(folder, **changes):
 def test_a_mutation_reaches_the_live_optimisers_and_env_and_the_schedule_goes_on(algo, tmp_path, monkeypatch):
     recipe = dict(SETTINGS["recipe"])
     if algo in ("mqrdqn", "muzero", "alphazero"):
-        recipe["learning_starts"] = 100
+        recipe |= {"learning_starts": 100, "n_envs": 16, "train_freq": 4}
         del recipe["n_epochs"]
     population, seen = create(tmp_path, algo=algo, recipe=recipe), []
     run_learner = MaskedAlgorithm._run_learner
