@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.core.spaces import MultiDiscreteArray, action_layout
+from sb3_ext.core.spaces import MultiDiscreteArray, action_layout, mask_shape
 from sb3_ext.core.unit_lists import TARGETS, ActingUnits, FarView, View, Window
 from sb3_ext.games.game import Game, Tick, Units
 from sb3_ext.games.map_set import MapSet, names_several
@@ -74,7 +74,7 @@ def _common_observations(by_map: Mapping[str, spaces.Dict]) -> spaces.Dict:
 
 def _grid_of(game: Game) -> tuple[int, ...]:
     """(1, 1) for flat actions, whose one cell is number 0."""
-    return game.action_space.shape[:2] if action_layout(game.action_space).is_grid else (1, 1)
+    return mask_shape(game.action_space)[:-1] or (1, 1)
 
 
 class MapMixture(Game):
