@@ -39,7 +39,8 @@ def direction_of(actions: np.ndarray, headings: np.ndarray) -> np.ndarray:
 
 def heads_of(geese: np.ndarray) -> np.ndarray:
     """[B, N_CELLS] True at the heads of geese [B, G, N_CELLS]."""
-    return ((geese > 0) & (geese == geese.max(axis=2, keepdims=True))).any(axis=1)
+    is_head = (geese > 0) & (geese == geese.max(axis=2, keepdims=True))
+    return np.asarray(is_head.any(axis=1))
 
 
 def next_to(cells: np.ndarray) -> np.ndarray:
