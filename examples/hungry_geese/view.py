@@ -39,13 +39,12 @@ def direction_of(actions: np.ndarray, headings: np.ndarray) -> np.ndarray:
 
 def heads_of(geese: np.ndarray) -> np.ndarray:
     """[B, N_CELLS] True at the heads of geese [B, G, N_CELLS]."""
-    is_head = (geese > 0) & (geese == geese.max(axis=2, keepdims=True))
-    return np.asarray(is_head.any(axis=1))
+    return ((geese > 0) & (geese == geese.max(axis=2, keepdims=True))).any(axis=1)
 
 
 def next_to(cells: np.ndarray) -> np.ndarray:
     """[B, N_CELLS] True beside any of these cells [B, N_CELLS]."""
-    return cells[:, NEIGHBOURS.T].any(axis=1)
+    return np.any(cells[:, NEIGHBOURS.T], axis=1)
 
 
 def _mask(ages: np.ndarray, heads: np.ndarray, headings: np.ndarray, turns: np.ndarray) -> np.ndarray:
