@@ -9,7 +9,7 @@ import torch as th
 if TYPE_CHECKING:
     from sb3_ext.envs.pool import Pool, Snapshot
 
-Outcomes = dict[int, list[int]]  # of the games against each snapshot, by its number
+Outcomes = dict[int, list[float]]  # of the games against each snapshot, by its number
 
 
 def _on_device(snapshot: "Snapshot", device: th.device | str) -> "Snapshot":

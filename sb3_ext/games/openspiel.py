@@ -179,7 +179,7 @@ class OpenSpielGame(AdaptedGame):
         before = self.totals
         self.totals = np.array([state.returns() for state in states])[:, self.players]
         self._is_to_move = np.array([self._movers_in(state) for state in states])
-        is_over = ~self._is_to_move.any(axis=1)
+        is_over = self._is_to_move.sum(axis=1) == 0
         return Tick((self.totals - before).reshape(-1, 1), is_over, np.zeros_like(is_over))
 
     def _simulations_of(self, name: str) -> int | None:

@@ -119,10 +119,10 @@ class MicroRTSGame(Game):
         return self.max_steps or _competition_ticks(board.shape)
 
     def _match_for(self, match: int, board: Map) -> Match:
-        shared = self._buffers.lay_out(match, board.shape)
+        planes, masks, actions = self._buffers.lay_out(match, board.shape)
         if (match, board.shape) not in self._built:
             self._built[match, board.shape] = Match(
-                board, self.partial_observability, *shared, wait_ticks=self.wait_ticks
+                board, self.partial_observability, planes, masks, actions, self.wait_ticks
             )
         return self._built[match, board.shape]
 
