@@ -1,5 +1,5 @@
 # sb3-ext train --algo mppo --env ConnectFour-v0 --gym-packages examples.connect_four -conf zoo_configs/connect_four.yml
-ConnectFour-v0:
+ConnectFour-v0: &flat
   policy: MlpPolicy
   policy_kwargs: {net_arch: [256, 128], activation_fn: ReLU}
   n_timesteps: 600_000
@@ -16,3 +16,6 @@ ConnectFour-v0:
     opponents: {self: 32, pool: 32}
     pool: {snapshot_interval: 160_000, swap_interval: 2000}  # few, so the untrained one keeps play varied
   evaluation: {freq: 100_000, episodes: 32, n_envs: 16, deterministic: false, env_kwargs: {opponents: random}}
+
+# OpenSpiel's connect four, on which connect_four_resnet.yml is the stronger recipe.
+Connect4-v0: *flat
