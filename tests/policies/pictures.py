@@ -24,7 +24,8 @@ class Noise(gym.Env):
         self.action_space = action_space or spaces.Discrete(5)
 
     def reset(self, *, seed=None, options=None):
-        self.observation_space.seed(seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
         return self.observation_space.sample(), {}
 
     def step(self, action):

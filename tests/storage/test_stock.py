@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
@@ -66,6 +67,26 @@ def test_a_stock_zip_acts_the_same_and_trains_on(stock_class, policy, env, kwarg
     again = MPPO.load(tmp_path / "ours.zip", trusted=kwargs is OWN_EXTRACTORS)
     assert (again.num_timesteps, again.gamma) == (24, 0.9)
     assert not th.equal(again.policy.action_net.weight[-1], stock.policy.action_net.weight[-1])
+
+
+@pytest.mark.parametrize("kwargs", [{}, {"features_extractor_class": Normed}])
+def test_on_the_same_decisions_the_next_update_is_the_stock_one(kwargs, tmp_path):
+    settings = {"n_steps": 32, "batch_size": 32, "n_epochs": 3, "ent_coef": 0.01, "learning_rate": 0.01, "seed": 0}
+    stock = MaskablePPO("MlpPolicy", TimeLimit(masked(VECTOR), 4), policy_kwargs=kwargs, **settings)
+    stock.learn(32).save(path := tmp_path / "stock.zip")
+    played = []
+    model = MPPO.load(path, TimeLimit(masked(VECTOR), 4))
+    model.learn(32, lambda names, _: played.append(th.tensor(names["actions"])) or True)
+
+    def replayed(observation, action_masks):
+        actions = played.pop(0)
+        values, log_probs, _ = stock.policy.evaluate_actions(observation, actions, action_masks)
+        return actions, values, log_probs
+
+    stock = MaskablePPO.load(path, TimeLimit(masked(VECTOR), 4))
+    stock.policy.forward = replayed
+    stock.learn(32)
+    th.testing.assert_close(list(model.policy.parameters()), list(stock.policy.parameters()), atol=1e-4, rtol=0)
 
 
 def test_set_parameters_takes_a_stock_zip_only_where_its_weights_mean_the_same(tmp_path):
