@@ -18,17 +18,17 @@ Pig-v0:
 # The last life costs all the points. With a low gamma, a point now still outweighs that, so cards do get played.
 Hanabi-v0:
   policy: MlpPolicy
-  policy_kwargs: {net_arch: [128], activation_fn: ReLU}
-  n_timesteps: 1_500_000
+  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, optimizer_class: SOAP}
+  n_timesteps: 4_500_000
   num_threads: 1
   n_envs: 256
   n_steps: 32
-  batch_size: 512
-  n_epochs: 3
+  batch_size: 1024
+  n_epochs: 2
   learning_rate: lin_2e-3
-  gamma: 0.7
-  gae_lambda: 0.7
-  ent_coef: lin_0.02
+  gamma: 0.88
+  gae_lambda: 0.5
+  ent_coef: lin_0.01
   env_kwargs:
     opponents: self
   evaluation: {freq: -1}
