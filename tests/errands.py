@@ -26,7 +26,7 @@ class Errands(Game):
 
     def __init__(self, n_matches, n_units=3, n_targets=4, lists=True):
         super().__init__(n_matches)
-        self.lists = lists
+        self.offers_lists = lists
         grid = (n_units, 1)
         self.action_space = MultiDiscreteArray(grid, (n_targets,))
         self.observation_space = spaces.Dict(
@@ -79,7 +79,7 @@ class Errands(Game):
         return {"globals": clock, **{name: values[:, :, None] for name, values in by_unit.items()}}
 
     def can_list(self, view):
-        return self.lists and view == TARGETS
+        return self.offers_lists and view == TARGETS
 
     def acting_units(self, seats, view):
         entries = Errands.observe(self, seats)
