@@ -8,15 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from sb3_ext.core.spaces import MultiDiscreteArray, mask_space
 from sb3_ext.games.game import Game, Tick
-from sb3_ext.registry import (
-    ALGORITHMS,
-    make_pettingzoo_env,
-    make_vec_env,
-    register_built_in_games,
-    register_game,
-    register_openspiel,
-    register_pettingzoo,
-)
+from sb3_ext.libraries import register_library_games, register_openspiel, register_pettingzoo
+from sb3_ext.registry import ALGORITHMS, make_pettingzoo_env, make_vec_env, register_built_in_games, register_game
 from sb3_ext.storage.moved import keep_old_paths
 from sb3_ext.util.errors import InputError
 from sb3_ext.util.files import provide_numba_cache
@@ -109,4 +102,5 @@ def __getattr__(name: str) -> Any:
 keep_old_paths()
 provide_numba_cache()
 register_built_in_games()
+register_library_games()
 load_plugins()

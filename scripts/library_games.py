@@ -16,7 +16,7 @@ from pettingzoo.utils import BaseWrapper
 import sb3_ext
 from sb3_ext.envs.checker import check_env
 from sb3_ext.envs.pettingzoo_game import mask_of
-from sb3_ext.registry import make_any, register_openspiel
+from sb3_ext.libraries import make_any, register_openspiel
 
 OPENSPIEL = "openspiel/"
 

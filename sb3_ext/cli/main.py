@@ -129,7 +129,7 @@ def check(
     Example: sb3-ext check classic/connect_four-v3
     """
     from sb3_ext.envs.checker import check_env
-    from sb3_ext.registry import make_any
+    from sb3_ext.libraries import make_any
 
     report = check_env(make_any(env, **settings_from(env_kwargs)), steps)
     for kind, problem in report.problems.items():

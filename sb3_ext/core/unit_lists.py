@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -75,3 +75,9 @@ class Choices(NamedTuple):
         actions = np.zeros((n_rows, *shape), dtype)
         actions.reshape(n_rows, -1, self.options.shape[1])[self.rows, self.cells] = self.options
         return actions
+
+
+def lists_view(game: Any, view: View) -> bool:
+    """As `Game.can_list`, but False for a subclass that changes `observe`, and inherits lists that ignore that."""
+    definers = (vars(cls) for cls in type(game).__mro__ if {"observe", "acting_units"} & vars(cls).keys())
+    return "acting_units" in next(definers) and game.can_list(view)

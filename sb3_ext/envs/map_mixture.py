@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.core.spaces import MultiDiscreteArray, action_layout, mask_shape
-from sb3_ext.core.unit_lists import TARGETS, ActingUnits, FarView, View, Window
+from sb3_ext.core.unit_lists import TARGETS, ActingUnits, FarView, View, Window, lists_view
 from sb3_ext.games.game import Game, Tick, Units
 from sb3_ext.games.map_set import MapSet, names_several
 from sb3_ext.games.padding import ListPart, corner, joined_lists, joined_observations, padded, widened
@@ -145,7 +145,7 @@ class MapMixture(Game):
             is_grid = shape[:2] == _grid_of(game) and shape[2:] == self._shapes[name][2:]
             if not is_grid or not (isinstance(view, Window | FarView) or view == TARGETS):
                 return False
-        return game.lists(view)
+        return lists_view(game, view)
 
     def can_list(self, view: View) -> bool:
         if view not in self._listable:

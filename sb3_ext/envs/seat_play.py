@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 
 from sb3_ext.core.players import actions_of
-from sb3_ext.core.unit_lists import Choices, View
+from sb3_ext.core.unit_lists import Choices, View, lists_view
 from sb3_ext.envs.action_sheet import ActionSheet
 from sb3_ext.envs.opponents import ListReader, Opponent
 from sb3_ext.games.game import Game
@@ -20,7 +20,7 @@ class SeatPlay:
         self._memories: list[Any] = [None] * game.n_seats
 
     def can_list(self, view: View) -> bool:
-        return self.game.lists(view)
+        return lists_view(self.game, view)
 
     def forget(self, seats: slice) -> None:
         self._memories[seats] = [None] * (seats.stop - seats.start)

@@ -161,11 +161,6 @@ class Game(ABC):
         """Whether `acting_units` gives this view. Networks that read no more are then spared `observe`."""
         return False
 
-    def lists(self, view: View) -> bool:
-        """As `can_list`, but False for a subclass that changes `observe`, and inherits lists that ignore that."""
-        definers = (vars(cls) for cls in type(self).__mro__ if {"observe", "acting_units"} & vars(cls).keys())
-        return "acting_units" in next(definers) and self.can_list(view)
-
     def acting_units(self, seats: np.ndarray, view: View) -> ActingUnits:
         """Exactly what that view would keep of `observe(seats)`."""
         raise NotImplementedError

@@ -12,6 +12,7 @@ from sb3_ext.core.arena_link import ArenaLink, HasArena
 from sb3_ext.core.distributions import without_nans
 from sb3_ext.core.packing import Packed
 from sb3_ext.core.preprocessing import Observation
+from sb3_ext.core.unit_lists import lists_view
 from sb3_ext.policies.actor_critic import Critic
 from sb3_ext.policies.agent import Agent
 from sb3_ext.search.search import Estimate, Found, Search
@@ -82,7 +83,7 @@ class Lookahead:
     def assess(self, game: "Game", seats: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The logits [B, A], values [B] and legal actions [B, A] of seats that are to move."""
         view = self.agent.view
-        if view is not None and game.lists(view):
+        if view is not None and lists_view(game, view):
             batch = Packed.from_units(game.acting_units(seats, view))
         else:
             observation, _ = self.agent.preprocessing(game.observe(seats), ())

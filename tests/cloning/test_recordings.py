@@ -215,7 +215,7 @@ def test_each_member_of_a_team_has_a_track(run):
         ("perfect --env Nim-v0 --noise 2", "--noise must be between 0 and 1"),
         ("tests.cloning.test_recordings:take_three --env Nim-v0", "take_three gave an action that the observation's"),
         ("builtins:repr --env Nim-v0", "an action is whole numbers"),
-        ("builtins:int --env Nim-v0", "The player int failed: TypeError"),
+        ("builtins:int --env Nim-v0", "The player builtins:int failed: TypeError"),
         ("nowhere:act --env Nim-v0", "Cannot import nowhere:act"),
         ("a.json perfect", "Name either replays"),
         ("a.json", "There is no replay at a.json"),

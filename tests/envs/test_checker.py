@@ -4,7 +4,7 @@ import pytest
 
 from sb3_ext import InputError, MaskInObservation
 from sb3_ext.envs.checker import check_env
-from sb3_ext.registry import make_any
+from sb3_ext.libraries import make_any
 from tests.tiny_games import Match, Nim
 
 SOURCES = ["observation", "method", "singular method", "info", "pettingzoo"]

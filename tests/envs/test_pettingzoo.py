@@ -9,7 +9,7 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 from sb3_ext import MPPO, InputError, make_pettingzoo_env, make_vec_env, register_pettingzoo
 from sb3_ext.envs.pettingzoo_game import PettingZooGame
 from sb3_ext.evaluation.matches import Contest, evaluate
-from sb3_ext.registry import make_any
+from sb3_ext.libraries import make_any
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo")
 OURS = {

@@ -6,7 +6,7 @@ from sb3_ext import MPPO, InputError, make_vec_env, register_openspiel
 from sb3_ext.envs.checker import check_env
 from sb3_ext.evaluation.matches import Contest, evaluate
 from sb3_ext.games.openspiel import OpenSpielGame
-from sb3_ext.registry import make_any
+from sb3_ext.libraries import make_any
 
 NAMED = (
     *("othello", "breakthrough", "hex", "go(board_size=5)", "chess", "backgammon"),

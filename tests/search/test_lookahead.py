@@ -9,8 +9,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_ext import MARS, MPPO, MPPODNA, MPPOLSTM, MQRDQN, Game, InputError, MuZero, Tick, make_vec_env, mask_space
 from sb3_ext.envs.rewards import final_rewards
 from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.libraries import make_any
 from sb3_ext.policies.lookahead import Lookahead
-from sb3_ext.registry import load_agent, make_any, make_game
+from sb3_ext.registry import load_agent, make_game
 from sb3_ext.search.search import Search
 
 METHODS = ("gumbel", "puct")
