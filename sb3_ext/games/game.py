@@ -11,15 +11,19 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.core.layout import ActionLayout, sample_legal
+from sb3_ext.core.naming import Names
 from sb3_ext.core.spaces import action_layout
 from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.games.map_set import MapSet
+from sb3_ext.games.position_text import observation_text
 from sb3_ext.games.seats import SeatTable, shared_seat_table
 from sb3_ext.games.standing import ranks_by, sole_leader
 from sb3_ext.util.errors import InputError
 
 MAX_BOT_SECONDS = 1e6  # the most that any time limit of a bot may be set to
+#: A part of a picture, in pixels: its left, top, width and height.
+Box = tuple[int, int, int, int]
 
 
 class Units(NamedTuple):
@@ -41,7 +45,7 @@ class Tick(NamedTuple):
     units: Units | None = None  # needed only while `reports_units` is set
 
 
-class Game(ABC):
+class Game(Names, ABC):
     """A batch of matches, as arrays. A match has two sides, unless `team_sizes` says otherwise.
 
     A seat is one agent's place. Seats are numbered by match, then by side, then within the side's team, as
@@ -225,6 +229,14 @@ class Game(ABC):
         """A picture [height, width, 3] of bytes."""
         raise NotImplementedError(f"{type(self).__name__} draws no picture.")
 
+    def unit_boxes(self, match: int, side: int) -> Mapping[str, Box]:
+        """Where the side's units are in the picture, by their `name_unit`. Of two that overlap, the later is on top."""
+        return {}
+
+    def position_text(self, seat: int) -> str:
+        """What a person in this seat may know of the match, for a terminal. By default, the seat's observation."""
+        return observation_text({name: values[0] for name, values in self.observe(np.array([seat])).items()})
+
     def action_for(self, match: int, gesture: str | tuple[int, int]) -> int | None:
         """The legal action that a key's name, or a click at (x, y) in the picture, stands for, if any."""
         raise NotImplementedError
@@ -249,5 +261,5 @@ class Game(ABC):
         if ((actions < 0) | (actions >= self._action_layout.nvec)).any():
             raise InputError(f"An action is outside {self.action_space}.")
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release whatever the game holds."""

@@ -12,6 +12,7 @@ import numpy as np
 import pyspiel
 from gymnasium import spaces
 
+from sb3_ext.core.naming import Action, Decider
 from sb3_ext.core.spaces import mask_space
 from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.games.adapted import COOPERATIVE, AdaptedGame
@@ -217,6 +218,25 @@ class OpenSpielGame(AdaptedGame):
         return np.array(
             [self._search(match, n_simulations) if self._is_to_move[match, at] else 0 for match, at in places]
         )
+
+    def _state_and_player(self, seat: int) -> tuple[Any, int]:
+        match, place = divmod(seat, len(self.players))
+        return self.states[match], self.players[place]
+
+    def name_action(self, decider: Decider, action: Action) -> str:
+        if decider.seat is None or not decider.is_current:  # OpenSpiel names a move only in its position
+            return super().name_action(decider, action)
+        state, player = self._state_and_player(decider.seat)
+        return state.action_to_string(player, action[0])
+
+    def position_text(self, seat: int) -> str:
+        state, player = self._state_and_player(seat)
+        kind = self.rules.get_type()
+        if not self.hides_information:
+            return str(state)
+        if self._reads_information_state and kind.provides_information_state_string:
+            return state.information_state_string(player)
+        return state.observation_string(player) if kind.provides_observation_string else super().position_text(seat)
 
     def render(self, match: int) -> np.ndarray:
         return text_picture(str(self.states[match]), like=str(self.rules.new_initial_state()))

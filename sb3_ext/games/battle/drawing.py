@@ -8,10 +8,15 @@ from sb3_ext.games.drawing import BOARD_PIXELS, SIDE_COLOURS, background, draw_s
 _FLOOR, _WALL, _BLOW = (232, 228, 216), (70, 72, 80), (250, 180, 20)
 
 
+def tile_pixels(walls: np.ndarray) -> int:
+    return BOARD_PIXELS // max(walls.shape)
+
+
 def draw(walls: np.ndarray, places: np.ndarray, health: np.ndarray, blows: np.ndarray, turn: int) -> np.ndarray:
     """Places [2, T, 2], health [2, T] out of 100, and the step [2, T, 2] of each agent's last blow, if any."""
     image = background({"wall": _WALL, "blow": _BLOW}, "A disc is filled by\nits agent's health")
-    pen, size = ImageDraw.Draw(image), BOARD_PIXELS // max(walls.shape)
+    pen = ImageDraw.Draw(image)
+    size = tile_pixels(walls)
     pen.rectangle((0, 0, size * walls.shape[1] - 1, size * walls.shape[0] - 1), _FLOOR)
     for y, x in size * np.argwhere(walls):
         pen.rectangle((x, y, x + size - 1, y + size - 1), _WALL)

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sb3_ext.core.naming import Action, Decider
 from sb3_ext.core.spaces import mask_space
-from sb3_ext.games.battle import drawing, maps, observation
+from sb3_ext.games.battle import drawing, maps, naming, observation
 from sb3_ext.games.battle.actions import MIRRORED, N_ACTIONS, N_MOVES, STAY, STEPS
 from sb3_ext.games.battle.bots import team_actions
 from sb3_ext.games.battle.engine import Engine
 from sb3_ext.games.battle.observation import ALLY_HEALTH, LIMITS, N_GLOBALS, RADIUS, VIEW
 from sb3_ext.games.battle.symmetries import SYMMETRIES
-from sb3_ext.games.game import Game, Tick
+from sb3_ext.games.game import Box, Game, Tick
 from sb3_ext.games.map_set import MapSet
 from sb3_ext.util.errors import InputError, as_count, as_number
 
@@ -144,6 +145,19 @@ class BattleGame(Game):
         blows = STEPS[self._actions[match]] * (self._actions[match] >= N_MOVES)[..., None]
         walls = self.map_set.of(match).walls
         return drawing.draw(walls, self.places[match], self.health[match], blows, int(self.turns[match]))
+
+    def unit_boxes(self, match: int, side: int) -> dict[str, Box]:
+        size = drawing.tile_pixels(self.map_set.of(match).walls)
+        corners = (size * self.places[match, side]).tolist()
+        living = np.flatnonzero(self.is_alive[match, side]).tolist()
+        return {naming.name_agent(member): (corners[member][1], corners[member][0], size, size) for member in living}
+
+    def name_unit(self, decider: Decider) -> str | None:
+        return None if decider.seat is None else naming.name_agent(self.seat_table.member_of[decider.seat])
+
+    def name_action(self, decider: Decider, action: Action) -> str:
+        side = 0 if decider.seat is None else self.seat_table.side_of[decider.seat]
+        return naming.name_action(action[0] or 0, side)
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
         if name == "random":
