@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from sb3_ext.util.errors import import_users_module
+from sb3_ext.util.shipped import SHIPPED_AGENTS_HINT
 from sb3_ext.util.yaml_text import parse_setting
 
 
@@ -18,7 +19,7 @@ def _import_all(modules: list[str] | None) -> list[str]:
     return modules or []
 
 
-Model = Annotated[Path, typer.Argument(help="A checkpoint, or the folder of a run.")]
+Model = Annotated[Path, typer.Argument(help=f"A checkpoint, the folder of a run, or {SHIPPED_AGENTS_HINT}.")]
 Env = Annotated[str | None, typer.Option(help="The game's id. By default, the one that the model was trained on.")]
 Seed = Annotated[int, typer.Option(help="Chooses the games. None of them can have come up in training.")]
 Simulations = Annotated[
@@ -41,7 +42,8 @@ _LIST_FLAGS = (
     *("--team", "--teacher", "--held-out", "--hyperparams", "-params"),
 )
 OPPONENT_HELP = (
-    "A bot's name, self, a checkpoint, an export, module:function, or a competition bot's main.py or executable."
+    "A bot's or a shipped agent's name, self, a checkpoint, an export, module:function, "
+    "or a competition bot's main.py or executable."
 )
 
 

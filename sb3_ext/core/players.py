@@ -6,9 +6,10 @@ import io
 import os
 import pkgutil
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from gymnasium import spaces
 
 from sb3_ext.core.layout import as_labels, has_decision
 from sb3_ext.core.spaces import action_layout
-from sb3_ext.util.errors import InputError, blaming
+from sb3_ext.util.errors import InputError, blaming, check_choice
+from sb3_ext.util.shipped import SHIPPED_AGENTS_HINT, shipped_model
 
 if TYPE_CHECKING:
     from sb3_ext.games.game import Game
@@ -28,6 +30,13 @@ class SavedModel:
 
     name: str
     checkpoint: bytes = field(repr=False)
+
+
+def check_names_file(kind: str, name: str, other_names: Iterable[str]) -> None:
+    """Refuse a name that is neither a path nor a shipped agent's, with all that it could have been."""
+    if not name or not (Path(name).exists() or shipped_model(name)):
+        others = f", or module:function, or the path of a checkpoint, or {SHIPPED_AGENTS_HINT}"
+        check_choice(kind, name, other_names, others)
 
 
 def as_player(given: Any) -> Any:

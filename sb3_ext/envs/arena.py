@@ -13,7 +13,7 @@ import numpy as np
 from sb3_ext.core.arena_link import ArenaLink, MapScores, Moves, UnitRewards
 from sb3_ext.core.deferred import Deferred, DeferredDict
 from sb3_ext.core.leaning import UNIFORM
-from sb3_ext.core.players import names_function
+from sb3_ext.core.players import check_names_file, names_function
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.unit_lists import ActingUnits, Choices, View
 from sb3_ext.envs.forfeits import ForfeitWatch
@@ -162,13 +162,7 @@ class Arena(ArenaLink):
             return True
         if Path(name).suffix and not Path(name).exists():
             raise InputError(f"Opponent {name!r} looks like a file, and there is none at that path.")
-        if not Path(name).exists():
-            check_choice(
-                "opponent",
-                name,
-                (SELF, POOL, *self.game.bot_names),
-                ", or module:function, or the path of a checkpoint",
-            )
+        check_names_file("opponent", name, (SELF, POOL, *self.game.bot_names))
         return True
 
     def seed(self, seed: int | None) -> None:

@@ -17,6 +17,7 @@ from sb3_ext.games.program import is_program
 from sb3_ext.storage.checkpoints import model_in
 from sb3_ext.util.errors import InputError
 from sb3_ext.util.files import atomic_write
+from sb3_ext.util.shipped import shipped_model
 
 _ORDERS = 10
 Pair = tuple[str, str]
@@ -114,7 +115,7 @@ def _compare_partners(
 
 
 def _is_model(name: str) -> bool:
-    return name.lower().endswith(".zip") or Path(name).is_dir()
+    return name.lower().endswith(".zip") or Path(name).is_dir() or shipped_model(name) is not None
 
 
 def plot(ratings: Sequence[Rating], path: Path) -> None:

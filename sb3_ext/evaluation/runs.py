@@ -4,13 +4,13 @@ import glob
 import itertools
 from pathlib import Path
 
-import sb3_ext
 from sb3_ext.registry import game_ids, game_of
 from sb3_ext.storage.checkpoints import model_in
 from sb3_ext.util.errors import InputError
+from sb3_ext.util.shipped import shipped_folder
 
-# Where training writes, and then the agents that come with a checkout.
-DEFAULT_FOLDERS = (Path("logs"), *Path(sb3_ext.__file__).parent.parent.glob("pretrained"))
+# Where training writes, and then the agents that come with the package.
+DEFAULT_FOLDERS = (Path("logs"), shipped_folder("pretrained"))
 
 
 def run_numbers(algo_folder: Path, env_name: str) -> list[int]:

@@ -14,12 +14,13 @@ from sb3_ext.core.players import (
     SavedModel,
     actions_of,
     as_player,
+    check_names_file,
     import_player,
     name_of,
     names_function,
 )
 from sb3_ext.core.unit_lists import Choices
-from sb3_ext.util.errors import InputError, check_choice, warn
+from sb3_ext.util.errors import InputError, warn
 
 if TYPE_CHECKING:
     from sb3_ext.games.game import Game
@@ -78,8 +79,7 @@ def load_player(player: Any, game: "Game", load_agent: LoadAgent, name: str | No
             return load_agent(str(path), game)
     if callable(player):
         return FunctionPlayer(player, game.action_space, name)
-    if not player or not Path(player).exists():
-        check_choice("player", player, game.bot_names, ", or module:function, or the path of a checkpoint")
+    check_names_file("player", player, game.bot_names)
     return load_agent(player, game)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import VecNormalize
 
-import sb3_ext
 from sb3_ext.core.search_space import with_values
 from sb3_ext.registry import algorithm_class, default_settings, game_ids, make_game
 from sb3_ext.runs import python_text
@@ -26,6 +25,7 @@ from sb3_ext.util.errors import (
     keywords_of,
     warn,
 )
+from sb3_ext.util.shipped import shipped_folder
 from sb3_ext.util.yaml_text import read_yaml
 
 MOST_ENVS = 65_536
@@ -53,9 +53,7 @@ _QUOTED_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": Fa
 
 def default_recipes(algo: str) -> Path:
     """The algorithm's own file, or else that of the nearest algorithm that it extends."""
-    package = Path(sb3_ext.__file__).parent
-    # Inside the package when installed from a wheel, beside it in a checkout.
-    folder = (package if (package / "hyperparams").is_dir() else package.parent) / "hyperparams"
+    folder = shipped_folder("hyperparams")
     names = [vars(parent)["algo_name"] for parent in algorithm_class(algo).__mro__ if "algo_name" in vars(parent)]
     files = [folder / f"{name}.yml" for name in names]
     return next((file for file in files if file.is_file()), files[0])

@@ -13,6 +13,7 @@ import numpy as np
 
 from sb3_ext.util.capacity import check_memory
 from sb3_ext.util.errors import InputError, check_format
+from sb3_ext.util.shipped import SHIPPED_AGENTS_HINT, shipped_model
 
 FORMAT_VERSION = 2
 STOCK_FORMAT = 0  # of a zip that `MaskablePPO` or `PPO` wrote, which has no manifest
@@ -28,9 +29,13 @@ def resolve(source: Source) -> Source:
     """SB3 lets ".zip" be left off, but trips over the zoo's folder of the same name."""
     if not isinstance(source, str | Path) or Path(source).is_file():
         return source
-    if not Path(f"{source}.zip").is_file():
-        raise FileNotFoundError(f"There is no checkpoint at {source}.")
-    return f"{source}.zip"
+    if Path(f"{source}.zip").is_file():
+        return f"{source}.zip"
+    if shipped := shipped_model(source):
+        return shipped
+    is_bare_name = Path(source).stem == str(source)
+    hint = f" Nor is that the name of {SHIPPED_AGENTS_HINT}." if is_bare_name else ""
+    raise FileNotFoundError(f"There is no checkpoint at {source}.{hint}")
 
 
 def title_of(source: Source) -> str:

@@ -18,6 +18,7 @@ from sb3_ext.storage.archive import ATTRIBUTES, FORMAT_VERSION, MANIFEST, STOCK_
 from sb3_ext.storage.trust import is_trusted, require_trust
 from sb3_ext.util.errors import InputError, as_count
 from sb3_ext.util.files import atomic_write
+from sb3_ext.util.shipped import shipped_model
 
 RESUME_FILE = "resume.zip"
 CHAMPION_FILE = "champion.zip"
@@ -147,7 +148,12 @@ def _steps_of(model: Path) -> int:
 
 
 def model_in(path: Path) -> Path:
-    """The checkpoint at a path. For a run's folder: its champion, or its final model unless it has gone on since."""
+    """The checkpoint at a path, or of a shipped agent's name.
+
+    For a run's folder, that is its champion, or else its final model unless the run has gone on since.
+    """
+    if shipped := shipped_model(path):
+        return shipped
     if not path.is_dir():
         return path
     if (path / CHAMPION_FILE).is_file():

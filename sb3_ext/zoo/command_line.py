@@ -15,6 +15,7 @@ from sb3_ext.runs.plan import check_device, find_env
 from sb3_ext.runs.python_text import parse_flag_setting
 from sb3_ext.runs.recipes import MOST_ENVS, MOST_THREADS
 from sb3_ext.util.errors import InputError, as_count, import_users_module, without_traceback
+from sb3_ext.util.shipped import SHIPPED_AGENTS_HINT, shipped_model
 
 _TRACK_FLAGS = ("--track", "--trac")  # argparse takes the abbreviation too
 _SHORT_FLAGS = {"-i": "--trained-agent", "-tags": "--wandb-tags", "-tb": "--tensorboard-log", "-P": "--progress"}
@@ -70,7 +71,10 @@ class CommandLine:
             check_device(device)
         for agent in self.values("trained_agent")[-1:]:
             if agent and not (agent.endswith(".zip") and Path(agent).is_file()):
-                raise InputError(f"-i takes the path of a checkpoint's .zip file, and there is none at {agent}.")
+                raise InputError(
+                    f"-i takes the path of a checkpoint's .zip file, and there is none at {agent}. "
+                    f"It also takes {SHIPPED_AGENTS_HINT}."
+                )
 
 
 def claim_track_flag() -> None:
@@ -80,6 +84,16 @@ def claim_track_flag() -> None:
         os.environ["WANDB_MODE"] = "disabled"
     if CommandLine.current().is_ours and set(_TRACK_FLAGS) & set(sys.argv):
         sys.argv = _claimed = [word for word in sys.argv if word not in _TRACK_FLAGS]
+
+
+def spell_out_shipped_agent() -> None:
+    """Put its path in the place of its name after `-i`, where the zoo insists on a file."""
+    line = CommandLine.current()
+    if not line.is_ours:
+        return
+    for name in line.values("trained_agent")[-1:]:
+        if model := shipped_model(name):
+            sys.argv += ["--trained-agent", str(model)]  # of two uses, argparse takes the last
 
 
 def watch_over_program() -> None:

@@ -11,10 +11,11 @@ from sb3_ext.zoo import register, register_zoo_envs
 
 def run_training(args: Sequence[str]) -> None:
     register()
-    from sb3_ext.zoo.command_line import CommandLine, claim_track_flag
+    from sb3_ext.zoo.command_line import CommandLine, claim_track_flag, spell_out_shipped_agent
 
     sys.argv = ["sb3-ext train", *args]  # the zoo's `train` takes no arguments
     claim_track_flag()
+    spell_out_shipped_agent()
     if (line := CommandLine.current()).is_ours:
         with without_traceback():
             line.check("train")

@@ -6,7 +6,7 @@ from typing import Any
 from rl_zoo3 import exp_manager, utils
 
 from sb3_ext.registry import ALGORITHMS
-from sb3_ext.zoo.command_line import claim_track_flag, storing_settings
+from sb3_ext.zoo.command_line import claim_track_flag, spell_out_shipped_agent, storing_settings
 from sb3_ext.zoo.envs import env_maker
 from sb3_ext.zoo.playback import Playback
 
@@ -23,6 +23,7 @@ def _new_manager(cls: type, args: Any = None, algo: str | None = None, *_: Any, 
 
 def install() -> None:
     claim_track_flag()
+    spell_out_shipped_agent()
     utils.ALGOS.update({name: pkgutil.resolve_name(path) for name, path in ALGORITHMS.items()})
     exp_manager.ExperimentManager.__new__ = staticmethod(_new_manager)  # type: ignore[method-assign]
     utils.StoreDict.__call__ = storing_settings(utils.StoreDict.__call__)  # type: ignore[method-assign]

@@ -11,6 +11,7 @@ from sb3_ext.games.program import is_program
 from sb3_ext.registry import game_ids, game_of, game_settings
 from sb3_ext.storage.checkpoints import model_in, read_settings
 from sb3_ext.util.errors import InputError, check_choice
+from sb3_ext.util.shipped import shipped_model
 
 
 class Contestant(NamedTuple):
@@ -44,6 +45,6 @@ def identify(name: str) -> Contestant:
         return Contestant("bot", name, name, bots[name], {})
     if is_program(name):
         return Contestant("program", name, name, LuxGame, {})
-    if not name or not Path(name).exists():
+    if not name or not (Path(name).exists() or shipped_model(name)):
         check_choice("player", name, bots, ", or the path of a checkpoint or a competition bot")
     return _checkpoint(name)
