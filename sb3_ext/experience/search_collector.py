@@ -13,6 +13,7 @@ from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.wrappers import preprocessing_of
 from sb3_ext.experience.collector import Collector, Orders, Played, kept_part
 from sb3_ext.experience.histories import POLICY, VALUE, HistoryBuffer, Journal
+from sb3_ext.networks.training_pass import training_pass
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.policies.lookahead import Lookahead, check_can_look_ahead, searchable_arena
@@ -127,5 +128,6 @@ class LookaheadCollector(SearchCollector):
         arena = self._arena
         agent = self._agent()
         lookahead = Lookahead(agent, self.orders.search, self.orders.gamma, arena.reward_weights.of_seats)
-        found = lookahead.plan(arena.game, arena.seats[rows], explores=True)
+        with training_pass():
+            found = lookahead.plan(arena.game, arena.seats[rows], explores=True)
         return found._replace(values=found.values / agent.preprocessing.reward_std)  # as the env's rewards are

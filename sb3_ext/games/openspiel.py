@@ -4,9 +4,9 @@ import math
 import re
 import struct
 from bisect import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, chain, starmap
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyspiel
@@ -74,6 +74,7 @@ class OpenSpielGame(AdaptedGame):
     render_fps = 2
     skips_finished = True
     position_names = ("states", "totals", "_is_to_move")
+    _checks_moves = True
 
     def __init__(
         self,
@@ -119,7 +120,7 @@ class OpenSpielGame(AdaptedGame):
             self.states[match] = state = self.rules.new_initial_state()
             self._draw_chance(state, match)
             if not state.is_terminal():
-                self._is_to_move[match] = self._movers_in(state)
+                self._is_to_move[match] = self._movers_in([state])[0]
                 return
         raise InputError(f"{self._source} ends before any player has a move.")
 
@@ -129,11 +130,13 @@ class OpenSpielGame(AdaptedGame):
             ends = list(accumulate(chances))
             state.apply_action(outcomes[bisect(ends, self.rngs[match].random() * ends[-1])])
 
-    def _movers_in(self, state: Any) -> list[bool]:
-        mover = state.current_player()
-        if mover == _EVERYONE:
-            return [bool(state.legal_actions(player)) for player in self.players]
-        return [player == mover for player in self.players]
+    def _movers_in(self, states: list[Any]) -> np.ndarray:
+        """[M, P] by seat."""
+        movers = np.array([state.current_player() for state in states])
+        is_to_move = movers[:, None] == self.players
+        for row in np.flatnonzero(movers == _EVERYONE):
+            is_to_move[row] = [bool(states[row].legal_actions(player)) for player in self.players]
+        return is_to_move
 
     def to_move(self) -> np.ndarray:
         return self._is_to_move.flatten()
@@ -158,29 +161,48 @@ class OpenSpielGame(AdaptedGame):
             "globals": np.eye(len(self.players), dtype=np.float32)[players],
         }
 
-    def _after(self, state: Any, actions: list[int], is_to_move: list[bool]) -> Any:
-        """A new state, since a search may hold the old one. Both lists are by seat."""
-        moves = {player: move for player, move, moves in zip(self.players, actions, is_to_move, strict=True) if moves}
-        for player, move in moves.items():
-            if move not in state.legal_actions(player):  # most games do not check, and some then write out of bounds
+    def copy_at(self, positions: dict[str, np.ndarray], rng: np.random.Generator) -> Self:
+        twin = super().copy_at(positions, rng)
+        twin._checks_moves = False  # a search tries only what the mask allows
+        return twin
+
+    def _check_legal(self, moves: np.ndarray) -> None:
+        """Most games do not check, and some then write out of bounds."""
+        for match, place in np.argwhere(self._is_to_move).tolist():
+            move = int(moves[match, place])
+            player = self.players[place]
+            if move not in self.states[match].legal_actions(player):
                 raise InputError(f"Action {move} of player {player} is not legal in this position of {self._source}.")
+
+    def _after_everyone(self, state: Any, moves: list[int]) -> Any:
+        by_player = dict(zip(self.players, moves, strict=True))
         if (mover := state.current_player()) != _EVERYONE:
-            return state.child(moves[mover])
+            return state.child(by_player[mover])
         state = state.clone()
-        state.apply_actions([moves.get(player, 0) for player in range(len(self.players))])
+        state.apply_actions([by_player[player] for player in sorted(by_player)])
         return state
 
+    def _after(self, states: list[Any], moves: np.ndarray) -> Iterator[Any]:
+        """New states, since a search may hold the old ones. `moves` [M, P] are by seat, and 0 for those who wait."""
+        if self.is_simultaneous:
+            return map(self._after_everyone, states, moves.tolist())
+        return (state.child(move) for state, move in zip(states, moves.sum(axis=1).tolist(), strict=True))
+
     def step(self, actions: np.ndarray) -> Tick:
+        moves = np.where(self._is_to_move, actions.reshape(self.n_matches, -1), 0)
+        if self._checks_moves:
+            self._check_legal(moves)
+        matches = np.flatnonzero(self._is_to_move.any(axis=1))
+        self.states[matches] = np.fromiter(self._after(self.states[matches].tolist(), moves[matches]), object)
+        if self.has_chance:
+            for match in matches.tolist():
+                self._draw_chance(self.states[match], match)
         states = self.states.tolist()
-        by_match = zip(actions.reshape(self.n_matches, -1).tolist(), self._is_to_move.tolist(), strict=True)
-        for match, (moves, is_to_move) in enumerate(by_match):
-            if any(is_to_move):
-                self.states[match] = states[match] = self._after(states[match], moves, is_to_move)
-                self._draw_chance(states[match], match)
         before = self.totals
-        self.totals = np.array([state.returns() for state in states])[:, self.players]
-        self._is_to_move = np.array([self._movers_in(state) for state in states])
-        is_over = self._is_to_move.sum(axis=1) == 0
+        returns = np.fromiter(chain.from_iterable(state.returns() for state in states), float)
+        self.totals = returns.reshape(moves.shape)[:, self.players]
+        self._is_to_move = self._movers_in(states)
+        is_over = ~self._is_to_move.any(axis=1)
         return Tick((self.totals - before).reshape(-1, 1), is_over, np.zeros_like(is_over))
 
     def _simulations_of(self, name: str) -> int | None:

@@ -1,21 +1,33 @@
-"""Matrix products in bfloat16, which a processor with AMX makes about three times as fast. Weights stay float32."""
+"""Products in bfloat16, which a processor that has instructions for them makes faster. Weights stay float32."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 import torch as th
 from llvmlite.binding import get_host_cpu_features
 from numba import njit
-from torch import nn
 
 from sb3_ext.networks.training_pass import is_training_pass
 
+_Result = TypeVar("_Result")
 _FEWEST_ROWS = 128  # with fewer, converting costs more than it saves
 
 
 @cache
 def _has_amx() -> bool:
     return bool(get_host_cpu_features().get("amx-bf16"))
+
+
+@cache
+def _has_avx512_bfloat16() -> bool:
+    return bool(get_host_cpu_features().get("avx512bf16"))
+
+
+def bfloat16_convolutions_pay(boards: th.Tensor) -> bool:
+    """Over these boards [B, ...]. Unlike a small MLP's products, they gain without AMX too."""
+    return is_training_pass() and boards.is_cpu and len(boards) >= _FEWEST_ROWS and _has_avx512_bfloat16()
 
 
 def bfloat16_pays(inputs: th.Tensor) -> bool:
@@ -27,6 +39,12 @@ def _padded_count(n_rows: int) -> int:
     """Torch generates code for each new shape of a product, which takes milliseconds. So few shapes are used."""
     unit = max(32, 2 ** (n_rows.bit_length() - 4))
     return -(-n_rows // unit) * unit
+
+
+def with_padding_rows(values: th.Tensor) -> th.Tensor:
+    """Zero rows follow."""
+    n_more = _padded_count(len(values)) - len(values)
+    return th.cat([values, values.new_zeros((n_more, *values.shape[1:]))]) if n_more else values
 
 
 @njit(cache=True, inline="always")
@@ -56,7 +74,7 @@ def joined_inputs(own: th.Tensor, scale: th.Tensor, shared: th.Tensor, rows: th.
     return th.from_numpy(bits.view(np.int16)).view(th.bfloat16)
 
 
-def in_bfloat16(layers: nn.Sequential, inputs: th.Tensor) -> th.Tensor:
+def in_bfloat16(layers: Callable[..., _Result], *inputs: th.Tensor) -> _Result:
     # The cache of converted weights would outlive an optimiser's step if a caller had an autocast of its own.
-    with th.autocast("cpu", th.bfloat16, cache_enabled=False):
-        return layers(inputs)
+    with th.autocast(inputs[0].device.type, th.bfloat16, cache_enabled=False):
+        return layers(*inputs)

@@ -6,6 +6,7 @@ import torch as th
 from torch import nn
 
 from sb3_ext.core.packing import Packed
+from sb3_ext.networks.bfloat16 import bfloat16_convolutions_pay, in_bfloat16, with_padding_rows
 from sb3_ext.networks.board_heads import CellHead, Encoded, FlatHead, PlaceScores, Sizes
 from sb3_ext.networks.network import BoardNetwork, Input, as_float, mlp
 from sb3_ext.networks.padding import PADDING_MODES, same_size_conv
@@ -28,7 +29,7 @@ class ConvolutionalNetwork(BoardNetwork):
 
     :param width: channels into and out of the body
     :param pooled_width: channels that the body gives the critic
-    :param mixed_precision: run the body in bfloat16 when on a GPU
+    :param mixed_precision: run the body in bfloat16 on a GPU, and in training on a processor that gains by it
     :param stem_size: the side of the first convolution; by default 1 for a grid of actions, and else 3
     :param padding_mode: "circular" for a board that wraps round
     :param channels_first: the board is [C, H, W]; by default its shape decides
@@ -132,13 +133,21 @@ class ConvolutionalNetwork(BoardNetwork):
             return self.stem(board)
         return self.stem(board.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
+    def _encode(self, board: th.Tensor, summary: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        stem = (self._stem(board) + self.stem_globals(summary)[:, None, None]).relu()
+        # Permuting [B, H, W, C] moves no memory: this is torch's channels-last format.
+        return self.body(stem.permute(0, 3, 1, 2))
+
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         board = self._board(batch)
         summary = self.globals_of(batch)
-        with th.autocast(board.device.type, th.bfloat16, enabled=self.mixed_precision and board.is_cuda):
-            stem = (self._stem(board) + self.stem_globals(summary)[:, None, None]).relu()
-            # Permuting [B, H, W, C] moves no memory: this is torch's channels-last format.
-            planes, coarse = self.body(stem.permute(0, 3, 1, 2))
+        if self.mixed_precision and board.is_cuda:
+            planes, coarse = in_bfloat16(self._encode, board, summary)
+        elif self.mixed_precision and bfloat16_convolutions_pay(board):
+            padded = in_bfloat16(self._encode, with_padding_rows(board), with_padding_rows(summary))
+            planes, coarse = (features[: len(board)] for features in padded)
+        else:
+            planes, coarse = self._encode(board, summary)
         cells, overview = self.head(Encoded(board, planes, coarse.float().mean(dim=(2, 3)), summary), batch)
         return cells, self.critic(overview)
 

@@ -4,6 +4,7 @@ import torch as th
 from sb3_ext.core.packing import Packed
 from sb3_ext.networks import bfloat16
 from sb3_ext.networks.network import Input
+from sb3_ext.networks.resnet import ResNet
 from sb3_ext.networks.training_pass import training_pass
 from sb3_ext.networks.window import WindowNetwork
 
@@ -14,6 +15,7 @@ N_CELLS = 150
 def amx(monkeypatch):
     """Any processor can compute in bfloat16, if slowly."""
     monkeypatch.setattr(bfloat16, "_has_amx", lambda: True)
+    monkeypatch.setattr(bfloat16, "_has_avx512_bfloat16", lambda: True)
 
 
 def features_and_gradient(**settings):
@@ -41,3 +43,19 @@ def test_it_can_be_turned_off():
     exact = features_and_gradient()
     with training_pass():
         assert all(map(th.equal, features_and_gradient(bfloat16=False), exact))
+
+
+def resnet_features(**settings):
+    th.manual_seed(0)
+    network = ResNet({"obs": Input((6, 7, 3))}, (), channels=8, blocks=1, **settings)
+    return network(Packed(N_CELLS, {"obs": th.rand(N_CELLS, 6, 7, 3)}, {}, th.arange(N_CELLS)))
+
+
+def test_mixed_precision_rounds_convolutions_in_training_alone():
+    exact = resnet_features()
+    assert all(map(th.equal, resnet_features(mixed_precision=True), exact))
+    with training_pass():
+        assert all(map(th.equal, resnet_features(), exact))
+        rounded = resnet_features(mixed_precision=True)
+    for ours, theirs in zip(rounded, exact, strict=True):
+        assert 0 < (ours - theirs).norm() < 0.01 * theirs.norm()
