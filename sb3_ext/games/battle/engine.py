@@ -27,21 +27,22 @@ def _config(gridworld: Any, height: int, width: int) -> Any:
 class Engine:
     """Keeps the match's own slices of the batch up to date, by agent, in the engine's coordinates.
 
+    :param shape: of the field, with its outer wall
     :param alive: [2, T]
     :param places: [2, T, 2] as (y, x); the dead keep their last
     :param views: [2, T, 13, 13, 5]; zeros for the dead
     """
 
-    def __init__(self, walls: np.ndarray, alive: np.ndarray, places: np.ndarray, views: np.ndarray) -> None:
+    def __init__(self, shape: tuple[int, ...], alive: np.ndarray, places: np.ndarray, views: np.ndarray) -> None:
         gridworld = import_extra("magent2.gridworld", "battle")
-        self.world = gridworld.GridWorld(_config(gridworld, *walls.shape))
-        self.groups, self._inner_walls = self.world.get_handles(), np.argwhere(walls[1:-1, 1:-1])[:, ::-1] + 1
+        self.world = gridworld.GridWorld(_config(gridworld, *shape))
+        self.groups = self.world.get_handles()
         self.alive, self.places, self.views = alive, places, views
 
-    def reset(self, places: np.ndarray, seed: int) -> None:
+    def reset(self, walls: np.ndarray, places: np.ndarray, seed: int) -> None:
         self.world.reset()
         self.world.set_seed(seed)
-        self.world.add_walls("custom", pos=self._inner_walls)
+        self.world.add_walls("custom", pos=np.argwhere(walls[1:-1, 1:-1])[:, ::-1] + 1)
         for group, team in zip(self.groups, places, strict=True):
             self.world.add_agents(group, "custom", pos=team[:, ::-1])
         self.alive[:] = True

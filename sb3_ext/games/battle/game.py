@@ -16,6 +16,7 @@ from sb3_ext.games.battle.actions import MIRRORED, N_ACTIONS, N_MOVES, STAY, STE
 from sb3_ext.games.battle.bots import team_actions
 from sb3_ext.games.battle.engine import Engine
 from sb3_ext.games.battle.observation import ALLY_HEALTH, LIMITS, N_GLOBALS, RADIUS, VIEW
+from sb3_ext.games.battle.random_maps import draw_walls, load_or_plan
 from sb3_ext.games.battle.symmetries import SYMMETRIES
 from sb3_ext.games.game import Box, Game, Tick
 from sb3_ext.games.map_set import MapSet
@@ -26,7 +27,7 @@ _LAST_TURNS = 3  # in which a blow counts towards a kill
 
 
 class BattleGame(Game):
-    """:param map: a bundled layout's name, a file's path, or several; by default an open field of `map_size`
+    """:param map: a bundled layout's name, a file's path, "random10x14", or several; by default an open field
     :param team_share: how much of each reward is the team's mean, and not the agent's own
     """
 
@@ -56,7 +57,7 @@ class BattleGame(Game):
         if map is None:
             self.map_set = MapSet(map_size, n_matches, partial(maps.open_field, team_size=size))
         else:
-            self.map_set = MapSet(map, n_matches, partial(maps.load_map, team_size=size))
+            self.map_set = MapSet(map, n_matches, partial(load_or_plan, team_size=size))
         self.map = self.map_set.first
         self.map_name = None if self.map_set.has_choice else self.map.name
         self.team_share = as_number("team_share", team_share, 0, 1)
@@ -70,6 +71,7 @@ class BattleGame(Game):
         agents = (n_matches, 2, size)
         self.is_alive, self.places = np.zeros(agents, bool), np.zeros((*agents, 2), np.int64)
         self.views, self.turns = np.zeros((*agents, *VIEW), np.uint8), np.zeros(n_matches, np.int64)
+        self.fields = [self.map] * n_matches  # each match's own, with any walls that were drawn for it
         self.engines = [self._new_engine(match) for match in range(n_matches)]
         self._shapes = np.tile(self.map.walls.shape, (n_matches, 1))  # [M, 2] of each match's map
         self._actions = np.full(agents, STAY)
@@ -77,7 +79,8 @@ class BattleGame(Game):
         self._killers = np.zeros((n_matches, 2), np.int64)
 
     def _new_engine(self, match: int) -> Engine:
-        return Engine(self.map_set.of(match).walls, self.is_alive[match], self.places[match], self.views[match])
+        shape = self.fields[match].walls.shape
+        return Engine(shape, self.is_alive[match], self.places[match], self.views[match])
 
     @property
     def health(self) -> np.ndarray:
@@ -86,14 +89,17 @@ class BattleGame(Game):
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
         rng = self.rngs[match]
-        before = self.map_set.of(match)
+        before = self.fields[match]
         field = self.map_set.begin(match, rng)
-        if field is not before:
+        if field.is_random:
+            field = draw_walls(field, self.team_size, rng)
+        self.fields[match] = field
+        if field.walls.shape != before.walls.shape:
             self.engines[match] = self._new_engine(match)
             self._shapes[match] = field.walls.shape
         left = rng.choice(field.spawns, self.team_size, replace=False)
         right = np.column_stack([left[:, 0], field.walls.shape[1] - 1 - left[:, 1]])
-        self.engines[match].reset(np.array([left, right]), int(rng.integers(1, 2**31 - 1)))
+        self.engines[match].reset(field.walls, np.array([left, right]), int(rng.integers(1, 2**31 - 1)))
         self.turns[match], self._actions[match], self._targets[:, match], self._killers[match] = 0, STAY, -1, 0
 
     def alive(self) -> np.ndarray:
@@ -143,11 +149,11 @@ class BattleGame(Game):
 
     def render(self, match: int) -> np.ndarray:
         blows = STEPS[self._actions[match]] * (self._actions[match] >= N_MOVES)[..., None]
-        walls = self.map_set.of(match).walls
+        walls = self.fields[match].walls
         return drawing.draw(walls, self.places[match], self.health[match], blows, int(self.turns[match]))
 
     def unit_boxes(self, match: int, side: int) -> dict[str, Box]:
-        size = drawing.tile_pixels(self.map_set.of(match).walls)
+        size = drawing.tile_pixels(self.fields[match].walls)
         corners = (size * self.places[match, side]).tolist()
         living = np.flatnonzero(self.is_alive[match, side]).tolist()
         return {naming.name_agent(member): (corners[member][1], corners[member][0], size, size) for member in living}
@@ -166,7 +172,7 @@ class BattleGame(Game):
         for team in np.unique(seats // self.team_size).tolist():
             match, side = divmod(team, 2)
             noise = self.rngs[match].random((self.team_size, N_ACTIONS))
-            walls = self.map_set.of(match).walls
+            walls = self.fields[match].walls
             actions[match, side] = team_actions(walls, self.places[match], health[match], side, noise)
         actions[:, 1] = MIRRORED[actions[:, 1]]
         return actions.ravel()[seats]

@@ -18,6 +18,7 @@ _MAX_BYTES = 100_000
 class Map:
     name: str
     walls: np.ndarray  # [H, W], with the outer wall
+    is_random: bool = False  # each match adds walls of its own
 
     @cached_property
     def spawns(self) -> np.ndarray:

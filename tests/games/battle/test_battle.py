@@ -15,7 +15,7 @@ LAYOUT = "......\n..##..\n.#....\n......\n"
 def game_at(blue, red, **settings):
     game = BattleGame(1, team_size=len(blue), **settings)
     game.reset(0, (None, None))
-    game.engines[0].reset(np.array([blue, red]), 1)
+    game.engines[0].reset(game.map.walls, np.array([blue, red]), 1)
     return game
 
 
