@@ -122,8 +122,8 @@ def test_battle_is_the_same_upside_down():
     for each in (game, twin):
         each.reset(0, (None, None))
     places = game.places[0] * (-1, 1) + (len(game.map.walls) - 1, 0)
-    game.engines[0].reset(game.places[0].copy(), 1)
-    twin.engines[0].reset(places, 1)
+    game.engines[0].reset(game.map.walls, game.places[0].copy(), 1)
+    twin.engines[0].reset(game.map.walls, places, 1)
     for _ in range(10):
         assert_same(symmetry.observation(game.observe(seats)), twin.observe(seats))
         twin.rngs[0] = np.random.default_rng(0)
