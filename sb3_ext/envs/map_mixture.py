@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sb3_ext.core.naming import Action, Decider
 from sb3_ext.core.spaces import MultiDiscreteArray, action_layout, mask_shape
 from sb3_ext.core.unit_lists import TARGETS, ActingUnits, FarView, View, Window, lists_view
-from sb3_ext.games.game import Game, Tick, Units
+from sb3_ext.games.game import Box, Game, Tick, Units
 from sb3_ext.games.map_set import MapSet, names_several
 from sb3_ext.games.padding import ListPart, corner, joined_lists, joined_observations, padded, widened
 from sb3_ext.games.seats import SeatTable, shared_seat_table
@@ -207,6 +208,27 @@ class MapMixture(Game):
 
     def render(self, match: int) -> np.ndarray:
         return self.games[match].render(0)
+
+    def unit_boxes(self, match: int, side: int) -> Mapping[str, Box]:
+        return self.games[match].unit_boxes(0, side)
+
+    def position_text(self, seat: int) -> str:
+        match, place = divmod(seat, self.seat_table.seats_per_match)
+        return self.games[match].position_text(place)
+
+    def _in_own_game(self, decider: Decider) -> tuple[Game, Decider]:
+        if decider.seat is None:
+            return self.games[0], decider
+        match, place = divmod(decider.seat, self.seat_table.seats_per_match)
+        return self.games[match], decider._replace(seat=place)
+
+    def name_unit(self, decider: Decider) -> str | None:
+        game, own = self._in_own_game(decider)
+        return game.name_unit(own)
+
+    def name_action(self, decider: Decider, action: Action) -> str:
+        game, own = self._in_own_game(decider)
+        return game.name_action(own, action)
 
     def action_for(self, match: int, gesture: str | tuple[int, int]) -> int | None:
         return self.games[match].action_for(0, gesture)

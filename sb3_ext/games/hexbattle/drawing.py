@@ -7,7 +7,9 @@ from PIL import Image, ImageDraw
 
 from sb3_ext.core.hexes import MOVE, REARS, SHOOT, STRUCK, X, Y
 from sb3_ext.games.drawing import INK, SIDE_COLOURS, background, draw_scores, draw_title, font
-from sb3_ext.games.hexbattle.state import BLOCKED, NAMES, Battle, legal_by_hex
+from sb3_ext.games.game import Box
+from sb3_ext.games.hexbattle.naming import HEX_NAMES, SIDE_NAMES, describe_stack, initials, name_stack
+from sb3_ext.games.hexbattle.state import BLOCKED, Battle, legal_by_hex
 
 _WIDTH = 36.5
 RADIUS = _WIDTH / np.sqrt(3)
@@ -21,6 +23,7 @@ _GROUND, _OBSTACLE, _REACH, _TARGET, _ACTIVE = (
     (255, 240, 60),
 )
 _COLOURS = SIDE_COLOURS[::-1]  # the attacker is red
+_LINES = (120, 114, 100)
 _ROSTER_TOP = 386
 
 
@@ -31,9 +34,14 @@ def _legend() -> Image.Image:
     )
 
 
-def _initials(kind: int) -> str:
-    first, *rest = NAMES[kind].split()
-    return first[0] + rest[0][:2] if rest else first[:3]
+@cache
+def _hex_names() -> Image.Image:
+    """A stencil, since writing them anew would take longer than the rest of the picture."""
+    stencil = Image.new("L", _legend().size)
+    pen = ImageDraw.Draw(stencil)
+    for (x, y), name in zip(CENTRES, HEX_NAMES, strict=True):
+        pen.text((x, y + 9), name, 255, font(10), anchor="mm")
+    return stencil
 
 
 def _draw_field(pen: ImageDraw.ImageDraw, battle: Battle) -> None:
@@ -44,27 +52,35 @@ def _draw_field(pen: ImageDraw.ImageDraw, battle: Battle) -> None:
             _OBSTACLE if occupant == BLOCKED else _TARGET if occupant in targets else _REACH if is_in_reach else _GROUND
         )
         is_active = occupant >= 0 and occupant == battle["active"]
-        pen.polygon((centre + _CORNERS).ravel().tolist(), _ACTIVE if is_active else fill, (120, 114, 100))
+        pen.polygon((centre + _CORNERS).ravel().tolist(), _ACTIVE if is_active else fill, _LINES)
 
 
-def _draw_stack(pen: ImageDraw.ImageDraw, stack: np.void, line: int) -> None:
-    side, (x, y) = int(stack["side"]), CENTRES[stack["hex"]]
-    rear_x = CENTRES[REARS[side, stack["hex"]], 0] if stack["wide"] else x
-    pen.rounded_rectangle((min(x, rear_x) - 15, y - 14, max(x, rear_x) + 15, y + 14), 9, _COLOURS[side])
-    pen.text((x, y - 6), _initials(stack["kind"]), "white", font(12), anchor="mm")
+def _box_of(stack: np.void) -> Box:
+    x, y = CENTRES[stack["hex"]]
+    rear_x = CENTRES[REARS[stack["side"], stack["hex"]], 0] if stack["wide"] else x
+    return round(min(x, rear_x)) - 15, round(y) - 14, round(abs(x - rear_x)) + 30, 28
+
+
+def _living(battle: Battle, side: int) -> list[int]:
+    return np.flatnonzero((battle["stacks"]["side"] == side) & (battle["stacks"]["count"] > 0)).tolist()
+
+
+def unit_boxes(battle: Battle, side: int) -> dict[str, Box]:
+    return {name_stack(battle, index): _box_of(battle["stacks"][index]) for index in _living(battle, side)}
+
+
+def _draw_stack(pen: ImageDraw.ImageDraw, battle: Battle, index: int, line: int) -> None:
+    stack = battle["stacks"][index]
+    side = int(stack["side"])
+    x, y = CENTRES[stack["hex"]]
+    left, top, width, height = _box_of(stack)
+    pen.rounded_rectangle((left, top, left + width, top + height), 9, _COLOURS[side])
+    pen.text((x, y - 6), initials(stack["kind"]), "white", font(12), anchor="mm")
     pen.text((x, y + 6), str(stack["count"]), "white", font(12), anchor="mm")
-    notes = [f"speed {stack['speed']}", *[f"{stack['shots']} shots"] * bool(stack["shots"])]
-    notes += [name for name in ("flies", "waited", "defends") if stack[name]]
     left, top = 10 + 284 * side, _ROSTER_TOP + 26 * line
     pen.rounded_rectangle((left, top, left + 32, top + 20), 6, _COLOURS[side])
-    pen.text((left + 16, top + 10), _initials(stack["kind"]), "white", font(12), anchor="mm")
-    pen.text(
-        (left + 38, top + 10),
-        f"{stack['count']} {NAMES[stack['kind']]}: {', '.join(notes)}",
-        INK,
-        font(12),
-        anchor="lm",
-    )
+    pen.text((left + 16, top + 10), initials(stack["kind"]), "white", font(12), anchor="mm")
+    pen.text((left + 38, top + 10), describe_stack(battle, index), INK, font(12), anchor="lm")
 
 
 def draw(battle: Battle) -> np.ndarray:
@@ -72,11 +88,11 @@ def draw(battle: Battle) -> np.ndarray:
     image = _legend().copy()
     pen = ImageDraw.Draw(image)
     _draw_field(pen, battle)
+    image.paste(_LINES, mask=_hex_names())
     draw_title(pen, f"Round {battle['round']}")
-    for side, name in enumerate(("Attacker", "Defender")):
-        stacks = battle["stacks"][(battle["stacks"]["side"] == side) & (battle["stacks"]["count"] > 0)]
-        for line, stack in enumerate(stacks):
-            _draw_stack(pen, stack, line)
+    for side, name in enumerate(SIDE_NAMES):
+        for line, index in enumerate(_living(battle, side)):
+            _draw_stack(pen, battle, index, line)
         first, lost = battle["first_value"][side], battle["value_lost"][side]
         draw_scores(pen, side, name, {"army value": f"{first - lost:,}", "lost": f"{lost:,}"}, _COLOURS[side])
     return np.asarray(image)

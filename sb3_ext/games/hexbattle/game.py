@@ -10,12 +10,13 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.core.hexes import N_ACTIONS, N_VALUES, RECORDS_VIEW
+from sb3_ext.core.naming import Action, Decider
 from sb3_ext.core.spaces import mask_space
 from sb3_ext.core.unit_lists import ActingUnits, View
-from sb3_ext.games.game import Game, Tick
-from sb3_ext.games.hexbattle import batch, drawing, observation, opening, pointer
+from sb3_ext.games.game import Box, Game, Tick
+from sb3_ext.games.hexbattle import batch, drawing, naming, observation, opening, pointer, text
 from sb3_ext.games.hexbattle.maps import Map, load_map
-from sb3_ext.games.hexbattle.state import BATTLE, CREATURES, NOBODY
+from sb3_ext.games.hexbattle.state import BATTLE, CREATURES, NOBODY, Battle
 from sb3_ext.games.hexbattle.symmetries import SYMMETRIES
 from sb3_ext.games.map_set import MapSet
 from sb3_ext.util.errors import as_count, as_number, check_flag
@@ -160,6 +161,22 @@ class HexBattleGame(Game):
 
     def render(self, match: int) -> np.ndarray:
         return drawing.draw(self.battles[match])
+
+    def unit_boxes(self, match: int, side: int) -> dict[str, Box]:
+        return drawing.unit_boxes(self.battles[match], side)
+
+    def position_text(self, seat: int) -> str:
+        return text.battle_text(self.battles[seat // 2], seat % 2)
+
+    def _battle_of(self, decider: Decider) -> Battle | None:
+        return self.battles[decider.seat // 2] if decider.seat is not None and decider.is_current else None
+
+    def name_unit(self, decider: Decider) -> str | None:
+        battle = self._battle_of(decider)
+        return None if battle is None else naming.name_stack(battle, battle["active"])
+
+    def name_action(self, decider: Decider, action: Action) -> str:
+        return naming.name_action(self._battle_of(decider), action[0] or 0)
 
     def action_for(self, match: int, gesture: str | tuple[int, int]) -> int | None:
         return pointer.action_for(self.battles[match], gesture)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick, Units
+from sb3_ext.games.game import MAX_BOT_SECONDS, Box, Game, Tick, Units
 from sb3_ext.games.lux import official_actions
 from sb3_ext.games.lux.accounts import REWARD_NAMES, play_turns
 from sb3_ext.games.lux.actions import NVEC, decode_actions
 from sb3_ext.games.lux.bots.batch import fill_grids
-from sb3_ext.games.lux.drawing import draw
+from sb3_ext.games.lux.drawing import draw, unit_boxes
 from sb3_ext.games.lux.early_game import start_match
 from sb3_ext.games.lux.kaggle_bot import RESERVE_SECONDS, TURN_SECONDS, KaggleBot
 from sb3_ext.games.lux.maps import Map, generate_map
@@ -201,6 +201,9 @@ class BaseLuxGame(Game):
 
     def render(self, match: int) -> np.ndarray:
         return draw(self.matches[match])
+
+    def unit_boxes(self, match: int, side: int) -> dict[str, Box]:
+        return unit_boxes(self.matches[match], side)
 
     def replay(self, match: int) -> dict[str, Any]:
         """The match so far, in the official viewer's format. Needs `record_replays`."""

@@ -6,7 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sb3_ext.games.drawing import BOARD_PIXELS, SIDE_COLOURS, background, draw_scores, draw_title, font
+from sb3_ext.games.game import Box
 from sb3_ext.games.lux.board import is_day
+from sb3_ext.games.lux.naming import name_factory, name_robot
 from sb3_ext.games.lux.rules import lichen_of
 from sb3_ext.games.lux.state import DEED, HEAVY, NONE, POWER, WATER, Match
 
@@ -63,6 +65,18 @@ def _draw_panel(pen: ImageDraw.ImageDraw, match: Match) -> None:
 def _background() -> Image.Image:
     swatches = {"ice": _ICE, "ore": _ORE, "rubble": _RUBBLE, "lichen of 0": _LICHEN[0], "lichen of 1": _LICHEN[1]}
     return background(swatches, "square: heavy robot\ncircle: light robot\nnumber: factory's water")
+
+
+def unit_boxes(match: Match, side: int) -> dict[str, Box]:
+    tile = BOARD_PIXELS // int(match.rules.map_size)
+    boxes = {}
+    for index, factory in enumerate(match.factories[: match.n_factories]):
+        if factory.alive and factory.side == side:
+            boxes[name_factory(index)] = (int(factory.x - 1) * tile, int(factory.y - 1) * tile, 3 * tile, 3 * tile)
+    robots = match.robots[: match.n_robots]
+    for robot in robots[robots["side"] == side]:
+        boxes[name_robot(robot)] = (int(robot["x"]) * tile, int(robot["y"]) * tile, tile, tile)
+    return boxes
 
 
 def draw(match: Match) -> np.ndarray:

@@ -7,12 +7,13 @@ from types import MappingProxyType
 import numpy as np
 from gymnasium import spaces
 
+from sb3_ext.core.naming import Action, Decider
 from sb3_ext.core.spaces import MultiDiscreteArray, mask_space
 from sb3_ext.core.unit_lists import ActingUnits, View, Window
 from sb3_ext.games.game import Tick
-from sb3_ext.games.lux import observation, windows
+from sb3_ext.games.lux import naming, observation, windows
 from sb3_ext.games.lux.accounts import is_out_of_range
-from sb3_ext.games.lux.actions import DEPENDS_ON, NVEC
+from sb3_ext.games.lux.actions import DEPENDS_ON, FACTORY_ORDER, NVEC
 from sb3_ext.games.lux.base import BaseLuxGame
 from sb3_ext.games.lux.opening import opening_action
 from sb3_ext.games.lux.positions import Positions
@@ -85,6 +86,18 @@ class LuxGame(BaseLuxGame):
 
     def step(self, actions: np.ndarray) -> Tick:
         return self.play_turn(self._as_grids(actions), np.ones((self.n_matches, 2), bool))
+
+    def name_unit(self, decider: Decider) -> str:
+        is_factory = decider.component == FACTORY_ORDER
+        if decider.seat is None or not decider.is_current:
+            return f"{'factory' if is_factory else 'robot'} at {decider.cell}"
+        state = self.matches[decider.seat // 2]
+        if is_factory:
+            return naming.name_factory(state["factory_at"][decider.cell])
+        return naming.name_robot(state["robots"][state["robot_at"][decider.cell]])
+
+    def name_action(self, decider: Decider, action: Action) -> str:
+        return naming.name_grid_action(decider.component, action)
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
         if name == "random":

@@ -7,8 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sb3_ext.games.drawing import BOARD_PIXELS, SIDE_COLOURS, background, draw_scores, draw_title, font
+from sb3_ext.games.game import Box
 from sb3_ext.games.microrts.actions import ATTACK, NOOP, STEPS, UNIT_TYPES
 from sb3_ext.games.microrts.match import Match
+from sb3_ext.games.microrts.naming import name_unit
 
 _GROUND, _GRID, _WALL = (238, 236, 228), (205, 203, 195), (60, 84, 60)
 _FILLS = {
@@ -50,10 +52,21 @@ def _draw_unit(pen: ImageDraw.ImageDraw, unit: Any, kind: str, tile: int) -> Non
         pen.rectangle((x - radius, y - radius, x + radius * (2 * health - 1), y - radius + tile / 8), "darkred")
 
 
+def _tile_pixels(match: Match) -> int:
+    return BOARD_PIXELS // max(match.map.shape)
+
+
+def unit_boxes(match: Match, side: int) -> dict[str, Box]:
+    tile = _tile_pixels(match)
+    own = (unit for unit in match.state.getUnits() if unit.getPlayer() == side)
+    return {name_unit(unit): (tile * unit.getX(), tile * unit.getY(), tile, tile) for unit in own}
+
+
 def draw(match: Match) -> np.ndarray:
     """The picture [576, 768, 3], with no fog."""
     walls = match.map.walls
-    tile, state = BOARD_PIXELS // max(walls.shape), match.state
+    tile = _tile_pixels(match)
+    state = match.state
     ground = np.where(walls[..., None], _WALL, _GROUND).astype(np.uint8).repeat(tile, axis=0).repeat(tile, axis=1)
     if tile >= 8:
         ground[::tile] = ground[:, ::tile] = _GRID

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.core.naming import Action, Decider
 from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.core.unit_lists import ActingUnits, FarView, View, Window
-from sb3_ext.games.game import MAX_BOT_SECONDS, Game, Tick
+from sb3_ext.games.game import MAX_BOT_SECONDS, Box, Game, Tick
 from sb3_ext.games.map_set import MapSet
+from sb3_ext.games.microrts import naming
 from sb3_ext.games.microrts.actions import NVEC, turn_actions
 from sb3_ext.games.microrts.bots import BOT_CLASSES
 from sb3_ext.games.microrts.buffers import Buffers
 from sb3_ext.games.microrts.details import Details, detailed_space
-from sb3_ext.games.microrts.drawing import draw
+from sb3_ext.games.microrts.drawing import draw, unit_boxes
 from sb3_ext.games.microrts.maps import Map
 from sb3_ext.games.microrts.match import ORDER_REWARDS, Match
 from sb3_ext.games.microrts.more_details import more_detailed_space
@@ -253,6 +255,19 @@ class MicroRTSGame(Game):
 
     def render(self, match: int) -> np.ndarray:
         return draw(self.matches[match])
+
+    def unit_boxes(self, match: int, side: int) -> dict[str, Box]:
+        return unit_boxes(self.matches[match], side)
+
+    def name_unit(self, decider: Decider) -> str | None:
+        if decider.seat is None or not decider.is_current:
+            return None
+        match, side = divmod(decider.seat, 2)
+        unit = self.matches[match].unit_seen_at(side, decider.cell)
+        return None if unit is None else naming.name_unit(unit)
+
+    def name_action(self, decider: Decider, action: Action) -> str:
+        return naming.name_action(action, side=(decider.seat or 0) % 2)
 
     @property
     def symmetries(self) -> Sequence[Symmetry]:  # type: ignore[override]

@@ -103,6 +103,11 @@ class Match:
         """The side's units, by type."""
         return Counter(UNIT_TYPES[unit.getType().ID] for unit in self.state.getUnits() if unit.getPlayer() == side)
 
+    def unit_seen_at(self, side: int, cell: tuple[int, ...]) -> Any:
+        """The unit on that cell of the side's own view, which for player 1 is turned half round."""
+        y, x = np.subtract(self.map.shape, cell) - 1 if side else cell
+        return self._board.getUnitAt(int(x), int(y))
+
     def _new_bot(self, name: Any, side: int) -> Bot:
         return Bot(name, side, self._seeds[side], self._partial_observability)
 

@@ -7,13 +7,14 @@ from types import MappingProxyType
 import numpy as np
 from gymnasium import spaces
 
+from sb3_ext.core.naming import Action, Decider
 from sb3_ext.core.spaces import MultiDiscreteArray, mask_space
 from sb3_ext.core.unit_lists import TARGETS, ActingUnits, View
 from sb3_ext.games.game import Tick, Units
 from sb3_ext.games.lux import opening
 from sb3_ext.games.lux.actions import NVEC
 from sb3_ext.games.lux.base import BaseLuxGame
-from sb3_ext.games.lux.jobs import messages
+from sb3_ext.games.lux.jobs import messages, naming
 from sb3_ext.games.lux.jobs.batch import ask_crews, best_answers, give_crews_orders, plan_crews
 from sb3_ext.games.lux.jobs.bots import FOREMAN, TABLES
 from sb3_ext.games.lux.jobs.crew import FACTORY_ASKS, MAX_OPTIONS, MAX_QUESTIONS, ROBOT_ASKS, clear_crew, new_crews
@@ -89,6 +90,22 @@ class LuxJobsGame(BaseLuxGame):
 
     def observe_later(self, seats: np.ndarray) -> Callable[[], dict[str, np.ndarray]]:
         return partial(messages.as_observation, messages.acting_units(self.crews, seats))
+
+    def name_unit(self, decider: Decider) -> str:
+        number = decider.cell[0]
+        if decider.seat is None or not decider.is_current:
+            return f"question {number}"
+        crew = self.crews[decider.seat]
+        return naming.name_asker(self.matches[decider.seat // 2], crew, crew["questions"][number])
+
+    def name_action(self, decider: Decider, action: Action) -> str:
+        option = action[0] or 0
+        if decider.seat is not None and decider.is_current:
+            crew = self.crews[decider.seat]
+            return naming.name_option(self.matches[decider.seat // 2], crew, crew["questions"][decider.cell[0]], option)
+        if "kinds" in decider.observation:
+            return naming.name_kind(int(decider.observation["kinds"][decider.cell][option]))
+        return super().name_action(decider, action)
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
         if name == "random":
