@@ -16,6 +16,7 @@ from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.callback_locals import allow_deferred_locals
+from sb3_ext.algorithms.explaining import explain
 from sb3_ext.algorithms.learner import Learner, Update
 from sb3_ext.algorithms.match_log import MatchLog
 from sb3_ext.algorithms.play_search import predict_by_search
@@ -35,6 +36,7 @@ from sb3_ext.experience.env_part import MakeCollector
 from sb3_ext.experience.workers import Report, RolloutWorkers
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy
+from sb3_ext.policies.explanation import Explanation
 from sb3_ext.policies.policies import IN_PLACE_OF_MASKABLE, POLICIES, MaskedPolicy
 from sb3_ext.util.errors import InputError, check_choice, keywords_of, warn
 
@@ -231,6 +233,29 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         if simulations is None:
             return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
         return predict_by_search(self, observation, env or self.env, deterministic, action_masks, simulations), state
+
+    def explain(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        action_masks: np.ndarray | None = None,
+        *,
+        simulations: int | None = None,
+        env: GymEnv | None = None,
+    ) -> Explanation | list[Explanation]:
+        """Each acting unit's legal options with their probabilities, and the value. A batch gets a list.
+
+        :param simulations: of a search, in place of the model's own number
+        :param env: that gave the observation, if it is not the model's own. Its positions give fuller names.
+        """
+        if self.policy.training:
+            self.policy.set_training_mode(False)
+        batch, is_batch = self.policy.as_batch(observation, action_masks)
+        states = self.policy.as_states(len(batch["mask"]), state, episode_start)
+        self._refresh_preprocessing()
+        explanations = explain(self, batch, states, env or self.env, simulations)
+        return explanations if is_batch else explanations[0]
 
     # Schedules
 

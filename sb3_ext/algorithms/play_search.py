@@ -1,11 +1,16 @@
 """Search at play time, for a trained model of any algorithm."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.core.arena_link import ArenaLink
+from sb3_ext.core.preprocessing import Preprocessing
+from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.lookahead import Lookahead, Weigh, searchable_arena
 from sb3_ext.policies.planning import Planner
@@ -30,27 +35,48 @@ def looking_ahead(model: "MaskedAlgorithm", agent: Agent, game: "Game", weigh: W
     return Lookahead(agent, search, model.gamma_now(), weigh, getattr(model.policy, "critic", None))
 
 
+def lookahead_at(model: "MaskedAlgorithm", arena: ArenaLink, search: Search, deterministic: bool) -> Lookahead:
+    """With the rewards of that env."""
+    model.policy.set_training_mode(False)
+    return looking_ahead(model, model.as_agent(deterministic), arena.game, arena.reward_weights.of_seats, search)
+
+
+@contextmanager
+def planning_with(actor: Actor, search: Search) -> Iterator[None]:
+    """A `Planner` takes this search in place of its own. Any other actor has none."""
+    if not isinstance(actor, Planner):
+        yield
+        return
+    own_search = actor.search
+    actor.search = search
+    try:
+        yield
+    finally:
+        actor.search = own_search
+
+
+def is_latest(observation: Any, arena: ArenaLink, preprocessing: Preprocessing) -> bool:
+    """Whether it is what the arena's rows see now. Only the mask can tell, once the rest has been normalised."""
+    try:
+        shown = arena.observe()
+    except InputError:  # it has not been reset
+        return False
+    names = shown if preprocessing.changes_nothing else ["mask"]
+    return all(name in observation and np.array_equal(shown[name], observation[name]) for name in names)
+
+
 def predict_by_search(
     model: "MaskedAlgorithm", observation: Any, env: VecEnv | None, deterministic: bool, masks: Any, simulations: int
 ) -> np.ndarray:
     search = search_of(model, simulations)
     actor = model.policy.actor
-    if isinstance(actor, Planner):
-        own_search, actor.search = actor.search, search
-        try:
+    if isinstance(actor, Planner) or not search.n_simulations:
+        with planning_with(actor, search):
             return model.policy.predict(observation, None, None, deterministic, masks)[0]
-        finally:
-            actor.search = own_search
-    if not search.n_simulations:
-        return model.policy.predict(observation, None, None, deterministic, masks)[0]
     if env is None:
         raise InputError("A search starts from the game's positions, so pass predict the env that they are in.")
     arena = searchable_arena(env)
-    agent = model.as_agent(deterministic)
-    shown = arena.game.observe(arena.seats)
-    names = shown if agent.preprocessing.changes_nothing else ["mask"]
-    if masks is not None or not all(np.array_equal(shown[name], observation[name]) for name in names):
+    lookahead = lookahead_at(model, arena, search, deterministic)
+    if masks is not None or not is_latest(observation, arena, lookahead.agent.preprocessing):
         raise InputError("To search, predict needs the env's whole latest observation, with its own masks.")
-    model.policy.set_training_mode(False)
-    lookahead = looking_ahead(model, agent, arena.game, arena.reward_weights.of_seats, search)
     return lookahead.act_in(arena.game, arena.seats)

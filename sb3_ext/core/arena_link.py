@@ -116,6 +116,10 @@ class ArenaLink(ABC):
     def last_units(self) -> UnitRewards:
         """Of the latest step."""
 
+    def observe(self) -> dict[str, np.ndarray]:
+        """What all rows see now, where they are in one game. It is refused before the first reset."""
+        raise NotImplementedError
+
     def can_list(self, view: View) -> bool:
         """Whether `acting_units` gives this view. The `VecEnv` then steps on `Choices` too, and defers its boards."""
         return False

@@ -250,9 +250,13 @@ class Lens:
         seen["mask"] = as_mask(seen["mask"], self.action_space) if "mask" in seen else observation["mask"]
         return seen
 
+    @property
+    def changes_actions(self) -> bool:
+        return any(isinstance(wrapper, gym.ActionWrapper) for wrapper in self._wrappers())
+
     def act(self, actions: np.ndarray) -> np.ndarray:
         """The game's actions [B, ...] from the policy's."""
-        if not any(isinstance(wrapper, gym.ActionWrapper) for wrapper in self._wrappers()):
+        if not self.changes_actions:
             return actions
         space = self.action_space
         rows = list(actions.reshape(-1, *(space.shape or ())).astype(space.dtype))

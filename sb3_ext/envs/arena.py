@@ -243,6 +243,11 @@ class Arena(ArenaLink):
 
     # Playing
 
+    @property
+    def returns(self) -> np.ndarray:
+        """[rows, R] the sum of each of the game's rewards in each row's match so far, unweighted."""
+        return self._returns
+
     def _rows(self, match: int) -> slice:
         return slice(self._first_rows[match], self._first_rows[match + 1])
 

@@ -40,6 +40,13 @@ class Agent:
         actions = self.actor.act(observation, self.deterministic, states)
         return actions, list(zip(frames, states, strict=True))
 
+    def inputs(self, observation: Observation, memories: Sequence[Any]) -> tuple[Observation, np.ndarray | None]:
+        """What a call would give the actor: the observation as it reads it, and any recurrent states."""
+        if self.lens is not None:
+            observation = self.lens.observe(observation)
+        histories, states = (memories, None) if self.actor.state_shape is None else self._recalled(memories)
+        return self.preprocessing(observation, histories)[0], states
+
     def _recalled(self, memories: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray]:
         """A recurrent agent's earlier frames, and a copy of its states [B, *state_shape]."""
         blank = (None, np.zeros(self.actor.state_shape or (), np.float32))

@@ -182,17 +182,25 @@ class NetworkPolicy(BasePolicy):
         """
         if self.training:
             self.set_training_mode(False)
-        (batch, is_batch), states = self.as_batch(observation, action_masks), None
-        if (shape := self.actor.state_shape) is not None:
-            states = np.zeros((len(batch["mask"]), *shape), np.float32)
-            if state is not None:
-                states[:] = np.concatenate(state).swapaxes(0, 1)
-            if episode_start is not None:
-                states[np.asarray(episode_start, bool).reshape(-1)] = 0
+        batch, is_batch = self.as_batch(observation, action_masks)
+        states = self.as_states(len(batch["mask"]), state, episode_start)
         actions = self._as_actions(self.actor.act(batch, deterministic, states))
         if states is not None:
             state = tuple(states.swapaxes(0, 1)[:, None])
         return (actions if is_batch else actions.squeeze(axis=0)), state
+
+    def as_states(
+        self, n_rows: int, state: tuple[np.ndarray, ...] | None, episode_start: np.ndarray | None
+    ) -> np.ndarray | None:
+        """[B, *state_shape] from `predict`'s arguments. None unless the policy is recurrent."""
+        if (shape := self.actor.state_shape) is None:
+            return None
+        states = np.zeros((n_rows, *shape), np.float32)
+        if state is not None:
+            states[:] = np.concatenate(state).swapaxes(0, 1)
+        if episode_start is not None:
+            states[np.asarray(episode_start, bool).reshape(-1)] = 0
+        return states
 
     def _mask_elsewhere(self, observation: dict[str, Any]) -> Any:
         """For a caller that has passed none."""

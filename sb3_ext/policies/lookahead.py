@@ -10,11 +10,13 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.core.arena_link import ArenaLink, HasArena
 from sb3_ext.core.distributions import without_nans
+from sb3_ext.core.naming import Decider
 from sb3_ext.core.packing import Packed
 from sb3_ext.core.preprocessing import Observation
 from sb3_ext.core.unit_lists import lists_view
 from sb3_ext.policies.actor_critic import Critic
 from sb3_ext.policies.agent import Agent
+from sb3_ext.search.findings import Finding, Ply, findings_in
 from sb3_ext.search.search import Estimate, Found, Search
 from sb3_ext.util.capacity import check_memory
 from sb3_ext.util.errors import InputError
@@ -72,13 +74,25 @@ class Lookahead:
             actions[deciding] = self.plan(game, seats[deciding], not self.agent.deterministic).actions
         return actions
 
-    @th.no_grad()
     def plan(self, game: "Game", seats: np.ndarray, explores: bool) -> Found:
         """For seats that are to move."""
+        return self._grow(game, seats, explores)[0]
+
+    def examine(self, game: "Game", seats: np.ndarray, explores: bool) -> list[tuple[Finding, tuple[str, ...]]]:
+        """As `plan`, with all that each search has found, and the names of the moves in its line."""
+        trees = self.search.new_trees(len(seats))
+        found, futures = self._grow(game, seats, explores, trees)
+        findings = findings_in(trees, found)
+        return [(each, tuple(futures.name_of(row, ply) for ply in each.line)) for row, each in enumerate(findings)]
+
+    @th.no_grad()
+    def _grow(
+        self, game: "Game", seats: np.ndarray, explores: bool, trees: np.ndarray | None = None
+    ) -> "tuple[Found, _Futures]":
         logits, values, legal = self.assess(game, seats)
         root = Estimate(th.arange(len(seats)), th.from_numpy(logits), th.from_numpy(values))
         futures = _Futures(self, game, seats)
-        return self.search(root, legal, futures.advance, self.gamma, explores, game.has_chance)
+        return self.search(root, legal, futures.advance, self.gamma, explores, game.has_chance, trees), futures
 
     def assess(self, game: "Game", seats: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The logits [B, A], values [B] and legal actions [B, A] of seats that are to move."""
@@ -116,6 +130,7 @@ class _Futures:
         size = n_nodes * len(seats)
         self._positions = {name: np.empty((size, *x.shape[1:]), x.dtype) for name, x in roots.items()}
         self._movers = np.full(size, _NOBODY)  # the place of the seat to move
+        self._n_trees = len(seats)
         self._count = len(seats)
         self._keep(np.arange(len(seats)), roots, places)
 
@@ -124,9 +139,20 @@ class _Futures:
             self._positions[name][numbers] = values
         self._movers[numbers] = movers
 
+    def _game_at(self, numbers: np.ndarray) -> "Game":
+        return self._game.copy_at({name: values[numbers] for name, values in self._positions.items()}, self._rng)
+
+    def name_of(self, row: int, ply: Ply) -> str:
+        """Of a move in that row's tree, in the position in which it is made."""
+        numbers = np.array([ply.node * self._n_trees + row])  # each simulation adds one position to each tree
+        game = self._game_at(numbers)
+        seats = self._movers[numbers]
+        observation = {name: values[0] for name, values in game.observe(seats).items()}
+        return game.name_action(Decider((), 0, observation, int(seats[0]), is_current=True), (ply.action,))
+
     def _play(self, parents: np.ndarray, actions: np.ndarray) -> tuple["Game", np.ndarray, np.ndarray]:
         """A game with these moves made, what each mover gained by its move [B], and who is to move next [B]."""
-        game = self._game.copy_at({name: values[parents] for name, values in self._positions.items()}, self._rng)
+        game = self._game_at(parents)
         movers = self._movers[parents]
         moves = np.zeros((len(parents), self._n_seats), game.step_dtype)
         moves[np.arange(len(parents)), movers] = actions

@@ -18,6 +18,7 @@ from sb3_ext.networks.mlp import MlpNetwork
 from sb3_ext.networks.network import Network
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.base import NetworkPolicy
+from sb3_ext.search.findings import Finding, findings_in
 from sb3_ext.search.search import Estimate, Found, Search
 from sb3_ext.util.errors import as_count, as_number
 
@@ -75,11 +76,16 @@ class Planner(Actor):
         return self.support.decode(reward_logits), self.estimate(states)
 
     @th.no_grad()
-    def plan(self, batch: Packed, explores: bool) -> Found:
+    def plan(self, batch: Packed, explores: bool, trees: np.ndarray | None = None) -> Found:
         """For a batch in which every row has a legal action."""
         root = self.estimate(without_nans(self.represent(batch)))
         legal = batch.per_cell["mask"].cpu().numpy()
-        return self.search(root, legal, self._imagine, self.discount, explores)
+        return self.search(root, legal, self._imagine, self.discount, explores, trees=trees)
+
+    def examine(self, batch: Packed, explores: bool) -> list[Finding]:
+        """As `plan`, with all that each search has found."""
+        trees = self.search.new_trees(batch.n_rows)
+        return findings_in(trees, self.plan(batch, explores, trees))
 
     def choose(self, batch: Packed, deterministic: bool) -> tuple[th.Tensor, None]:
         return th.from_numpy(self.plan(batch, not deterministic).actions.astype(np.int64))[:, None], None

@@ -103,6 +103,10 @@ class Search:
         check_keys("search setting", settings or {}, keywords_of(cls))
         return cls(**(settings or {}))
 
+    def new_trees(self, n_rows: int) -> np.ndarray:
+        """Room [B, N] for the nodes of that many searches."""
+        return np.empty((n_rows, self.n_simulations + 1), tree.NODE)
+
     def __call__(
         self,
         root: Estimate,
@@ -111,18 +115,20 @@ class Search:
         discount: float,
         explores: bool,
         has_chance: bool = False,
+        trees: np.ndarray | None = None,
     ) -> Found:
         """Each row of `legal` [B, A] must allow an action.
 
         :param discount: negative for two players who alternate, unless the model gives `signs`
         :param has_chance: whether `recurrent_fn` samples, so that it may answer otherwise when asked again
+        :param trees: from `new_trees`, for a caller that will read what has grown there
         """
         model = _Model(recurrent_fn, discount, has_chance)
         logits, values = np.where(legal, root.logits.cpu().numpy(), -np.inf), root.values.cpu().numpy()
         if not (np.isfinite(values).all() and np.isfinite(logits[legal]).all()):
             raise FloatingPointError("The model's values or logits are not finite, so it cannot search.")
         if self.method == "puct" and self.n_simulations:
-            return self._puct(root, _softmax(logits), legal, model, explores)
+            return self._puct(root, _softmax(logits), legal, model, explores, trees)
         noisy = logits + self.temperature * _gumbel_noise(logits.shape) if explores else logits
         if not self.n_simulations:
             return Found(noisy.argmax(axis=1), _softmax(logits), values)
@@ -131,21 +137,29 @@ class Search:
         due = schedules[np.minimum(legal.sum(axis=1), self.considered)]
         settings = (_softmax(logits), noisy, due, self.value_scale, self.min_spread)
         ranks = np.where(legal, _softmax(noisy), -1)
-        visits, q, spreads = self._grow(root, ranks, model, tree.descend_gumbel, settings)
+        visits, q, spreads = self._grow(root, ranks, model, trees, tree.descend_gumbel, settings)
         most = visits.max(axis=1, keepdims=True)
         gains = (q - q.max(axis=1, keepdims=True)) / np.maximum(spreads, self.min_spread)[:, None]
         gains *= (tree.VISIT_OFFSET + most) * self.value_scale
         policies = _softmax(logits + gains)
         return Found(np.where(visits == most, noisy + gains, -np.inf).argmax(axis=1), policies, (policies * q).sum(1))
 
-    def _puct(self, root: Estimate, priors: np.ndarray, legal: np.ndarray, model: _Model, explores: bool) -> Found:
+    def _puct(
+        self,
+        root: Estimate,
+        priors: np.ndarray,
+        legal: np.ndarray,
+        model: _Model,
+        explores: bool,
+        trees: np.ndarray | None,
+    ) -> Found:
         if explores and self.noise_share:
             gamma = th.distributions.Gamma(self.dirichlet_alpha, 1.0, validate_args=False)
             noise = gamma.sample(priors.shape).numpy() * legal
             priors += self.noise_share * (noise / noise.sum(axis=1, keepdims=True) - priors)
         bounds = np.tile([np.inf, -np.inf], (len(legal), 1))
         settings, ranks = (bounds, self.c_puct, self.min_spread), np.where(legal, priors, -1)
-        visits, q, _ = self._grow(root, ranks, model, tree.descend_puct, settings, bounds)
+        visits, q, _ = self._grow(root, ranks, model, trees, tree.descend_puct, settings, bounds)
         if explores and self.temperature:
             with np.errstate(divide="ignore"):
                 scores = np.log(visits) + self.temperature * _gumbel_noise(visits.shape)
@@ -159,6 +173,7 @@ class Search:
         root: Estimate,
         root_ranks: np.ndarray,
         model: _Model,
+        trees: np.ndarray | None,
         descend: Callable[..., None],
         settings: tuple[Any, ...],
         bounds: np.ndarray | None = None,
@@ -166,7 +181,8 @@ class Search:
         (n_rows, n_actions), n_nodes, device = root_ranks.shape, self.n_simulations + 1, root.states.device
         check_memory("The search", n_nodes * (root.states.nbytes + 4 * root_ranks.size), "n_simulations or n_envs")
         bounds = np.zeros((n_rows, 2)) if bounds is None else bounds
-        nodes, leaves = np.empty((n_rows, n_nodes), tree.NODE), np.empty((2, n_rows), np.int64)
+        nodes = self.new_trees(n_rows) if trees is None else trees
+        leaves = np.empty((2, n_rows), np.int64)
         ranks, states = th.empty((n_nodes, n_rows, n_actions)), root.states.new_empty((n_nodes, *root.states.shape))
         shared_ranks, all_states, (parents, actions) = ranks.numpy(), states.flatten(0, 1), th.from_numpy(leaves)
         shared_ranks[0], states[0] = root_ranks, root.states
