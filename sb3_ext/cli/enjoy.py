@@ -48,13 +48,12 @@ def _checkpoint(model: Path, scratch: Path) -> Path:
 
 
 def _tell(report: dict[str, Any] | None, who: str) -> None:
+    from sb3_ext.evaluation.matches import result_text
+
     if report is None:
         return
-    if report["forfeit"] is not None:
-        print(f"The game was forfeited after {report['length']} turns, and has no result.")
-    else:
-        result = ("drew", "won", "lost")[report["outcome"]]
-        print(f"{who}, as player {report['side']}, {result} after {report['length']} turns.")
+    print(result_text(report, who))
+    if report["forfeit"] is None and report["stats"]:
         print(", ".join(f"{stat} {value:g}" for stat, value in report["stats"].items()))
 
 
@@ -75,12 +74,12 @@ def enjoy(
     opponent: Annotated[str, typer.Option(help=OPPONENT_HELP)] = "self",
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Write a .gif, an .mp4 or a .json replay instead of opening a window."),
+        typer.Option("--output", "-o", help="Write an .html page, a .gif, an .mp4 or a .json replay, with no window."),
     ] = None,
     seed: Seed = 0,
     fps: Annotated[float | None, typer.Option(help="Pictures a second.", show_default="the game's")] = None,
     every: Annotated[int, typer.Option(help="Show one turn in so many.")] = 1,
-    human: Annotated[bool, typer.Option("--human", help="Play the hex battle yourself, against the agent.")] = False,
+    human: Annotated[bool, typer.Option("--human", help="Play a turn-based game yourself.")] = False,
     deterministic: Deterministic = False,
     simulations: Simulations = None,
     map_name: Annotated[
@@ -99,15 +98,18 @@ def enjoy(
         bool, typer.Option("--capture-video", help="Write each game to videos/.", rich_help_panel=_PORT)
     ] = False,
     untrusted: Untrusted = False,
+    terminal: Annotated[
+        bool, typer.Option("--terminal", help="With --human: type your moves, even where the game has a window.")
+    ] = False,
 ) -> None:
     """Watch an agent play.
 
-    Example: sb3-ext enjoy --opponent scripted -o game.gif --every 5
+    Example: sb3-ext enjoy --opponent scripted -o match.html
     """
     from sb3_ext.cli import contests
     from sb3_ext.evaluation.contest import Contest, Venue
     from sb3_ext.evaluation.human import play_human
-    from sb3_ext.evaluation.playback import play
+    from sb3_ext.evaluation.playback import needing_pictures, play
     from sb3_ext.evaluation.runs import newest_model
     from sb3_ext.registry import ALGORITHMS
 
@@ -117,7 +119,7 @@ def enjoy(
         raise InputError(f"Give one model, not both {model} and --agent-file {agent_file}.")
     source = model or agent_file
     if human and (output or capture_video):
-        raise InputError("--human plays in a window, and writes no file.")
+        raise InputError("--human plays in the terminal or in a window, and writes no file.")
 
     named = None
     overruled = {}
@@ -146,6 +148,8 @@ def enjoy(
         _warn_of_unused({"--deterministic": deterministic, "--simulations": simulations is not None}, "no agent plays")
     if human:
         _warn_of_unused({"--every": every != 1}, "--human shows every turn")
+    else:
+        _warn_of_unused({"--terminal": terminal}, "--human is not given")
     if output and output.suffix.lower() == ".json":
         _warn_of_unused({"--every": every != 1, "--fps": fps is not None}, "a replay holds every turn and no pictures")
 
@@ -160,7 +164,7 @@ def enjoy(
         settings = {"side": 0} | settings
         contest = Contest("random", opponents[0], env or default_env, seed, env_kwargs=settings, is_bot=True)
         with distrusting(untrusted):
-            _tell(play_human(contest.on_map(map_name), fps), "You")
+            _tell(play_human(contest.on_map(map_name), fps, terminal), "You")
         return
     if not source:
         check_choice("algorithm", algo, ALGORITHMS)
@@ -178,10 +182,8 @@ def enjoy(
             contest = Contest(path, name, env, seed + number, deterministic, seated, simulations=simulations)
             contest = contest.on_map(map_name)
             file = _VIDEOS / f"{source.stem}-{number + 1}-{Path(name).stem}.mp4" if capture_video else output
-            try:
-                report = play_human(contest, fps) if human else play(contest, file, fps, every, not bot_envs)
-            except NotImplementedError as error:  # a game need not have a picture
-                raise InputError(f"{error} Give it a render method, or use sb3-ext evaluate.") from None
+            with needing_pictures():
+                report = play_human(contest, fps, terminal) if human else play(contest, file, fps, every, not bot_envs)
             _tell(report, "You" if human else "The agent")
             if report is None:
                 return

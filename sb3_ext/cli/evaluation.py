@@ -2,9 +2,10 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -27,6 +28,10 @@ from sb3_ext.evaluation.jobs import Jobs
 from sb3_ext.storage.trust import distrusting
 from sb3_ext.util.errors import InputError, as_count, as_number, check_choice
 
+if TYPE_CHECKING:
+    from sb3_ext.evaluation.contest import Contest
+    from sb3_ext.evaluation.matches import Played
+
 Opponents = Annotated[list[str] | None, typer.Option(help=OPPONENT_HELP, show_default="its usual bots")]
 Maps = Annotated[
     list[str] | None,
@@ -35,7 +40,18 @@ Maps = Annotated[
 Episodes = Annotated[int, typer.Option(min=1, help="Games for each pairing, evenly over the sides; up to a million.")]
 JobCount = Annotated[int, typer.Option("--jobs", help="Processes that play at once. The results are the same.")]
 _POLL_SECONDS = 30
+_MOST_PAGES = 3
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON. The rows then go to standard error.")]
+
+
+def _write_pages(losses: "Sequence[tuple[Contest, Played]]", folder: Path) -> None:
+    from sb3_ext.evaluation.pages.losses import write_losses
+
+    if not any(played.games for _, played in losses):
+        print("No game was lost, so there is no page to write.", file=sys.stderr)
+    for contest, played in losses:
+        for path in write_losses(contest, played, folder):
+            print(f"Wrote {path}", file=sys.stderr, flush=True)
 
 
 def evaluate(
@@ -56,6 +72,10 @@ def evaluate(
     wandb_entity: WandbEntity = None,
     untrusted: Untrusted = False,
     jobs: JobCount = 1,
+    loss_pages: Annotated[
+        Path | None, typer.Option(help="A folder for web pages of games that the agent lost.")
+    ] = None,
+    max_pages: Annotated[int, typer.Option(min=1, help="How many, for each map and opponent.")] = _MOST_PAGES,
 ) -> None:
     """Report wins, draws, losses and game statistics on each map against each opponent, with 95% intervals.
 
@@ -63,7 +83,8 @@ def evaluate(
     """
     from sb3_ext.cli import contests, tables
     from sb3_ext.evaluation.contest import Contest
-    from sb3_ext.evaluation.matches import evaluate_all
+    from sb3_ext.evaluation.matches import pairings_of, play_each, result_row
+    from sb3_ext.evaluation.pages.losses import check_can_draw, first_losses
     from sb3_ext.evaluation.tracking import Tracker, metrics_of
     from sb3_ext.storage.checkpoints import model_in, read_settings
 
@@ -71,16 +92,26 @@ def evaluate(
     contests.check_output("--csv", csv)
     if csv is not None:
         check_choice("file type for --csv", csv.suffix.lower(), (".csv",))
+    if loss_pages is not None:
+        contests.check_output("--loss-pages", loss_pages / "page.html")
+    elif max_pages != _MOST_PAGES:
+        warn_of_no_effect("--max-pages", "--loss-pages is not given")
     settings = contests.contest_settings(env_kwargs, contests.overruled_by(opponents, maps, env))
     opponents = contests.opponents_from(opponents, settings)
     tracking = contests.tracking_from(track, wandb_project_name, wandb_entity)
     results = []
+    losses = []
     with distrusting(untrusted):
         contest = Contest(str(model_in(model)), "self", env, seed, deterministic, settings, simulations=simulations)
-        rows = evaluate_all(contest, opponents, episodes, maps, Jobs(jobs, gym_packages or []))
+        pairings = pairings_of(contest, opponents, maps)
+        if loss_pages is not None:
+            check_can_draw(pairings[0])
+        games = play_each(pairings, episodes, Jobs(jobs, gym_packages or []))
         with closing(Tracker(tracking, "evaluate", str(model), {**vars(contest), "episodes": episodes})) as tracker:
-            for row in rows:
+            for pairing, played in zip(pairings, games, strict=True):
+                row = result_row(pairing, played)
                 results.append(row)
+                losses.append((pairing, first_losses(played, max_pages)))
                 print(tables.row_line(row), file=sys.stderr if as_json else sys.stdout, flush=True)
                 if csv is not None:
                     tables.write_csv(results, csv)
@@ -91,6 +122,9 @@ def evaluate(
         print(json.dumps(results, indent=2))
     else:
         tables.print_summary(results)
+    if loss_pages is not None:  # last, so that no result waits for them
+        with distrusting(untrusted):
+            _write_pages(losses, loss_pages)
 
 
 def watch(

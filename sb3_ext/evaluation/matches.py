@@ -37,7 +37,16 @@ class _Part(NamedTuple):
     shares: list[int]  # how many games each table plays: "the first to finish" would favour short games
 
 
-class _Played(NamedTuple):
+class Origin(NamedTuple):
+    """Where a game was played. With its `Contest`, that is enough to play it again."""
+
+    first_game: int  # of its part
+    n_tables: int
+    table: int
+    number: int  # among that table's games in the part
+
+
+class Played(NamedTuple):
     games: list[dict[str, Any]]  # that had a result
     forfeits: list[str]  # the reason for each
     map_name: str
@@ -52,19 +61,20 @@ def _parts_of(contest: Contest, episodes: int) -> list[_Part]:
     return [_Part(contest, int(rounds[0]), np.clip(totals - rounds[0], 0, len(rounds)).tolist()) for rounds in blocks]
 
 
-def _play_part(part: _Part) -> _Played:
+def _play_part(part: _Part) -> Played:
     venue = Venue(part.contest, len(part.shares), part.first_game)
-    played = _Played([], [], venue.game.map_name or venue.env_id)
+    played = Played([], [], venue.game.map_name or venue.env_id)
     left = list(part.shares)
     with closing(venue.env), one_thread():
         for infos in venue.ticks():
             for table, info in enumerate(infos):
                 if "match" not in info or not left[table]:
                     continue
+                origin = Origin(part.first_game, len(left), table, part.shares[table] - left[table])
                 left[table] -= 1
                 match = info["match"]
                 if match["forfeit"] is None:
-                    played.games.append({**match, **info["episode"], "table": table})
+                    played.games.append({**match, **info["episode"], "table": table, "origin": origin})
                 else:
                     played.forfeits.append(match["forfeit"])
             if not any(left) or _is_hopeless(played, len(left)):
@@ -89,11 +99,11 @@ def play_round(contest: Contest, n_tables: int, index: int) -> list[int]:
     return [int(rng.choice(duels_in(game))) for game in games_of(contest)]
 
 
-def _is_hopeless(played: _Played, n_tables: int) -> bool:
+def _is_hopeless(played: Played, n_tables: int) -> bool:
     return not played.games and len(played.forfeits) >= _HOPELESS_FORFEITS * n_tables
 
 
-def _joined(parts: Iterator[_Played], n_tables: int) -> _Played:
+def _joined(parts: Iterator[Played], n_tables: int) -> Played:
     """Refuses a pairing in which no game had a result."""
     whole = next(parts)
     while not _is_hopeless(whole, n_tables) and (part := next(parts, None)) is not None:
@@ -104,7 +114,7 @@ def _joined(parts: Iterator[_Played], n_tables: int) -> _Played:
     return whole
 
 
-def play_each(contests: Sequence[Contest], episodes: int, jobs: Jobs = ONE_JOB) -> Iterator[_Played]:
+def play_each(contests: Sequence[Contest], episodes: int, jobs: Jobs = ONE_JOB) -> Iterator[Played]:
     """`episodes` games of each, evenly over the sides, less any that are forfeited."""
     episodes = as_count("episodes", episodes, 1, MAX_EPISODES)
     plans = [_parts_of(contest, episodes) for contest in contests]
@@ -124,7 +134,7 @@ def evaluate(contest: Contest, episodes: int, jobs: Jobs = ONE_JOB) -> dict[str,
     return row
 
 
-def result_row(contest: Contest, played: _Played) -> dict[str, Any]:
+def result_row(contest: Contest, played: Played) -> dict[str, Any]:
     games = played.games
     outcomes = [game["outcome"] for game in games]
     rewards = [game["r"] for game in games]
@@ -144,6 +154,14 @@ def result_row(contest: Contest, played: _Played) -> dict[str, Any]:
     }
 
 
+def result_text(report: dict[str, Any], who: str) -> str:
+    """A sentence about one finished match, from its `info["match"]` with its `length`."""
+    if report["forfeit"] is not None:
+        return f"The game was forfeited after {report['length']} turns, and has no result."
+    result = ("drew", "won", "lost")[report["outcome"]]
+    return f"{who}, as player {report['side']}, {result} after {report['length']} turns."
+
+
 def _on_each_listed_map(contest: Contest) -> list[Contest]:
     """Itself, unless its `map` names several."""
     if not contest.maps():
@@ -153,13 +171,7 @@ def _on_each_listed_map(contest: Contest) -> list[Contest]:
     return [contest] if map_set is None else [contest.on_listed_map(name) for name in map_set.played]
 
 
-def evaluate_all(
-    contest: Contest,
-    opponents: Sequence[str] | None,
-    episodes: int,
-    maps: Sequence[str] | None = None,
-    jobs: Jobs = ONE_JOB,
-) -> Iterator[dict[str, Any]]:
+def pairings_of(contest: Contest, opponents: Sequence[str] | None, maps: Sequence[str] | None) -> list[Contest]:
     """On each map against each opponent, or the game's usual ones. All are checked before this returns."""
     places = [contest.on_map(name) for name in maps] if maps else _on_each_listed_map(contest)
     if not opponents:
@@ -168,4 +180,14 @@ def evaluate_all(
     contests = [place.against(name) for place in places for name in opponents]
     for each in contests:
         Venue(each, 1).env.close()
-    return evaluate_each(contests, episodes, jobs)
+    return contests
+
+
+def evaluate_all(
+    contest: Contest,
+    opponents: Sequence[str] | None,
+    episodes: int,
+    maps: Sequence[str] | None = None,
+    jobs: Jobs = ONE_JOB,
+) -> Iterator[dict[str, Any]]:
+    return evaluate_each(pairings_of(contest, opponents, maps), episodes, jobs)

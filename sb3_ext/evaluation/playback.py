@@ -1,4 +1,4 @@
-"""One game, shown in a window or written as a GIF, an MP4 or a replay."""
+"""One game, shown in a window or written as a GIF, an MP4, a web page or a replay."""
 
 import json
 import tempfile
@@ -15,12 +15,22 @@ from sb3_ext.core.players import actions_of
 from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.envs.window import Window
 from sb3_ext.evaluation.contest import Contest, Venue
+from sb3_ext.evaluation.pages.page import play_to_page
 from sb3_ext.util.errors import InputError, as_count, as_number, check_choice
 from sb3_ext.util.files import atomic_write
 
 MAX_GIF_FRAMES = 10_000  # all are held in memory
 MAX_FPS = 1000
 Show = Callable[[np.ndarray], None]
+
+
+@contextmanager
+def needing_pictures() -> Iterator[None]:
+    """A game need not have any."""
+    try:
+        yield
+    except NotImplementedError as error:
+        raise InputError(f"{error} Give it a render method, to watch its games.") from None
 
 
 @contextmanager
@@ -52,7 +62,7 @@ def _screen(title: str, output: Path | None, fps: float, needs_display: bool) ->
     if output is None:
         with closing(Window(title, fps)) as window, suppress(KeyboardInterrupt):
             if needs_display:
-                window.require_display("Write a file with -o game.gif or -o game.mp4.")
+                window.require_display("Write a file with -o game.gif, -o game.mp4 or -o match.html.")
             yield window.show if window.is_visible else None
     elif output.suffix.lower() == ".gif":
         with _gif(output, fps) as show:
@@ -69,23 +79,25 @@ def play(
 ) -> dict[str, Any] | None:
     """Returns the finished match's report, or None if the window was closed first.
 
-    :param output: a .gif, an .mp4, or a .json replay where the game has a format for one
+    :param output: a .gif, an .mp4, an .html page, or a .json replay where the game has a format for one
     :param every: show one tick in so many
     :param needs_display: with no output and no display, refuse instead of playing unseen
     """
     every = as_count("every", every)
+    fps = None if fps is None else as_number("fps", fps, 0.1, MAX_FPS)
     if output is not None:
-        check_choice("file type", output.suffix.lower(), (".gif", ".mp4", ".json"))
+        check_choice("file type", output.suffix.lower(), (".gif", ".mp4", ".html", ".json"))
+        if output.suffix.lower() == ".html":
+            return play_to_page(contest, output, fps, every)
     wants_replay = output is not None and output.suffix.lower() == ".json"
     if wants_replay:
         with closing((probe := Venue(contest, 1)).env):
             if not hasattr(probe.game, "replay"):
-                raise InputError("This game has no replay format. Write a .gif or an .mp4.")
+                raise InputError("This game has no replay format. Write a .gif, an .mp4 or an .html page.")
     venue = Venue(contest, 1, **({"record_replays": True} if wants_replay else {}))
     arena = venue.arena
     report = None
-    fps = venue.game.render_fps if fps is None else as_number("fps", fps, 0.1, MAX_FPS)
-    with closing(venue.env), _screen(venue.env_id, output, fps, needs_display) as show:
+    with closing(venue.env), _screen(venue.env_id, output, fps or venue.game.render_fps, needs_display) as show:
         # Stepping the arena, not the env, leaves the last position on the board to be drawn.
         venue.env.reset()
         memories = [None] * arena.n_rows

@@ -54,13 +54,16 @@ class _Searched(NamedTuple):
 
 
 def unit_name(names: Names, decider: Decider, n_choices: int) -> str:
-    """:param n_choices: how many its cell has"""
+    """Empty for a seat's only choice, unless the game names that.
+
+    :param n_choices: how many its cell has
+    """
     if (name := names.name_unit(decider)) is not None:
-        return name
+        return str(name)
     place = [f"cell {decider.cell}"] if decider.cell else []
     if n_choices > 1:
         place.append(f"component {decider.component}")
-    return ", ".join(place) or "agent"
+    return ", ".join(place)
 
 
 def _with_search(option: Option, finding: Finding) -> Option:
@@ -144,7 +147,8 @@ class Explainer:
             for component, chances in choices:
                 decider = scene.decider(rows[index], cell, component)
                 options = self._options(scene.names, decider, chances, values)
-                by_decision[index].append(UnitChoice(unit_name(scene.names, decider, len(choices)), cell, options))
+                name = unit_name(scene.names, decider, len(choices)) or "agent"
+                by_decision[index].append(UnitChoice(name, cell, options))
         return by_decision
 
     def _options(
