@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from sb3_ext.cli import cloning, evaluation, maps, tuning
+from sb3_ext.cli.comparison import compare
 from sb3_ext.cli.enjoy import enjoy
 from sb3_ext.cli.options import EnvKwargs, GymPackages, ListsLikeTheZoo, Model, Untrusted, settings_from
 from sb3_ext.storage.trust import distrusting
@@ -59,6 +60,7 @@ for command in (
     evaluation.evaluate,
     evaluation.watch,
     evaluation.rate,
+    compare,
     enjoy,
     cloning.record,
     cloning.clone,

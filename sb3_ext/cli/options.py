@@ -39,7 +39,7 @@ WandbProject = Annotated[str, typer.Option(help="With --track.")]
 WandbEntity = Annotated[str | None, typer.Option(help="With --track.")]
 _LIST_FLAGS = (
     *("--opponents", "--maps", "--env-kwargs", "--bot-envs", "--gym-packages"),
-    *("--team", "--teacher", "--held-out", "--hyperparams", "-params"),
+    *("--team", "--teacher", "--held-out", "--hyperparams", "-params", "--metrics"),
 )
 OPPONENT_HELP = (
     "A bot's or a shipped agent's name, self, a checkpoint, an export, module:function, "

@@ -15,8 +15,13 @@ from sb3_ext.evaluation.scores import share_interval
 from sb3_ext.util.files import atomic_write
 
 
-def _figure(value: float) -> str:
+def figure_text(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def mean_text(mean: float, interval: Sequence[float] | None) -> str:
+    reach = f" ± {figure_text(interval[1] - mean)}" if interval else ""
+    return f"{figure_text(mean)}{reach}"
 
 
 def outcome_line(results: Sequence[dict[str, Any]]) -> str:
@@ -29,8 +34,7 @@ def outcome_line(results: Sequence[dict[str, Any]]) -> str:
 
 
 def row_line(row: dict[str, Any]) -> str:
-    reach = f" ± {_figure(ends[1] - row['mean_reward'])}" if (ends := row["mean_reward_interval"]) else ""
-    reward = f"reward {_figure(row['mean_reward'])}{reach}"
+    reward = f"reward {mean_text(row['mean_reward'], row['mean_reward_interval'])}"
     place = f"; mean place {row['mean_place']:.2f}" if "mean_place" in row else ""
     return f"{row['map']}, against {row['opponent']}: {outcome_line([row])}{place}; {reward}"
 
@@ -39,14 +43,14 @@ def _total_line(rows: Sequence[dict[str, Any]]) -> str:
     episodes = [row["episodes"] for row in rows]
     reward = fmean([row["mean_reward"] for row in rows], episodes)
     length = fmean([row["mean_length"] for row in rows], episodes)
-    return f"{outcome_line(rows)}; reward {_figure(reward)}, length {_figure(length)}"
+    return f"{outcome_line(rows)}; reward {figure_text(reward)}, length {figure_text(length)}"
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     columns = (Column(Text(name), justify="right" if n else "left", overflow="fold") for n, name in enumerate(header))
     table = Table(*columns, title=Text(title))
     for row in rows:
-        table.add_row(*(Text(cell if isinstance(cell, str) else _figure(cell)) for cell in row))
+        table.add_row(*(Text(cell if isinstance(cell, str) else figure_text(cell)) for cell in row))
     Console().print(table)
 
 

@@ -75,15 +75,17 @@ class GifCallback(_AfterCheckpoint):
         film(Contest(str(path), self.opponent), path.with_suffix(".gif"))
 
 
-class _TrackerWriter(KVWriter):
-    def __init__(self, tracker: Tracker) -> None:
-        self.tracker = tracker
+class FigureWriter(KVWriter):
+    """Hands a function the numbers among what is logged, and their step."""
+
+    def __init__(self, take: Callable[[dict[str, Any], int], None]) -> None:
+        self.take = take
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0) -> None:
-        self.tracker.log({key: x for key, x in key_values.items() if isinstance(x, int | float | np.number)}, step)
+        self.take({key: x for key, x in key_values.items() if isinstance(x, int | float | np.number)}, step)
 
     def close(self) -> None:
-        """The tracker outlives the logger."""
+        """Whatever takes the figures outlives the logger."""
 
 
 class TrackingCallback(_AfterCheckpoint):
@@ -94,7 +96,7 @@ class TrackingCallback(_AfterCheckpoint):
         self.tracker = tracker
 
     def _on_training_start(self) -> None:
-        self.logger.output_formats.append(_TrackerWriter(self.tracker))
+        self.logger.output_formats.append(FigureWriter(self.tracker.log))
 
     def _on_checkpoint(self, path: Path) -> None:
         self.tracker.log_checkpoint(path)

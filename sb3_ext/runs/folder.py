@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -54,11 +55,10 @@ def flags_among(words: Iterable[str], names: Collection[str]) -> set[str]:
     return {name for name in names for start in starts if start and name.startswith(start)}
 
 
-def read_plan(run_dir: Path) -> Plan:
-    flags_file = next(run_dir.glob(f"*/{FLAGS_FILE}"), None)
-    if flags_file is None:
-        raise InputError(f"{run_dir} has lost the {FLAGS_FILE} that was saved in it.")
-    flags = read_saved(flags_file)
+def read_flags_and_recipe(settings_dir: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The recipe as the run followed it, under its flags. A shipped agent keeps no flags."""
+    flags_file = settings_dir / FLAGS_FILE
+    flags = read_saved(flags_file) if flags_file.exists() else {}
     recipe = read_saved(flags_file.with_name(RECIPE_FILE))
     # Version 0.1.0 left the flags out of the saved recipe, so only its command shows those typed at their defaults.
     words = []
@@ -69,8 +69,16 @@ def read_plan(run_dir: Path) -> Plan:
         for name in normalize.keys() & {"training", "norm_obs", "norm_reward"}:
             normalize[name] = bool(normalize[name])
     with blaming(f"Cannot read {flags_file}"):
+        return flags, overridden(recipe, flags, flags_among(words, EVALUATION_FLAGS))
+
+
+def read_plan(run_dir: Path) -> Plan:
+    flags_file = next(run_dir.glob(f"*/{FLAGS_FILE}"), None)
+    if flags_file is None:
+        raise InputError(f"{run_dir} has lost the {FLAGS_FILE} that was saved in it.")
+    flags, recipe = read_flags_and_recipe(flags_file.parent)
+    with blaming(f"Cannot read {flags_file}"):
         untrusted.check_modules(run_dir, flags.get("gym_packages", ()))
-        recipe = overridden(recipe, flags, flags_among(words, EVALUATION_FLAGS))
         untrusted.check_recipe(run_dir, recipe)
         if not is_trusted() and flags.pop("wandb_id", None):
             warn(f"{run_dir} is not trusted, so nothing is sent to the W&B project that it names.")

@@ -23,6 +23,7 @@ from sb3_ext.runs.callbacks import CallFunction, EvaluationCallback, GifCallback
 from sb3_ext.runs.champion import ChampionCallback, copy_file
 from sb3_ext.runs.envs import close_envs, make_envs
 from sb3_ext.runs.folder import NORMALIZER_FILE, REPLAY_BUFFER_FILE, RunFolder, read_plan
+from sb3_ext.runs.history import HistoryCallback
 from sb3_ext.runs.normalization import carry_on
 from sb3_ext.runs.plan import Plan, check_device
 from sb3_ext.runs.resolved import Recipe
@@ -152,6 +153,7 @@ class Run:
                 raise InputError(f"champion needs a Game, in which checkpoints can meet; {self.plan.env} is not one.")
             self._champion = ChampionCallback(self.recipe.champion, self.folder.path, self.plan.seed, self.stop)
             callbacks.append(self._champion)
+        callbacks.append(HistoryCallback(self.folder.path, self.recipe.n_timesteps))
         callbacks.append(ResumeCallback(self._save_for_resuming, save_freq, self.stop))
         if self.recipe.save_gifs:
             opponents = parse_opponents(self.recipe.evaluation.env_kwargs.get("opponents", SELF))
