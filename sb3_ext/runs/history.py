@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from sb3_ext.util.files import atomic_write
 
 HISTORY_FILE = "history.jsonl"
 _ENTRIES_A_RUN = 200
+_QUIET_SECONDS = 1.0  # before an entry without figures, since reading the CPU time takes milliseconds
 
 
 class Entry(NamedTuple):
@@ -46,13 +48,14 @@ def read_history(run_dir: Path) -> list[Entry]:
 
 
 class HistoryCallback(BaseCallback):
-    """Adds entries at even intervals of steps. A resumed run goes on from those that led to its weights."""
+    """Adds entries, evenly over the run. A resumed run goes on from those that led to its weights."""
 
     def __init__(self, run_dir: Path, n_timesteps: int) -> None:
         super().__init__()
         self.run_dir = run_dir
         self.interval = math.ceil(n_timesteps / _ENTRIES_A_RUN)
-        self._due = 0
+        self._due_step = 0
+        self._due_time = 0.0
         self._figures: dict[str, float] = {}
         self._clock_origin: float | None = None
 
@@ -66,7 +69,11 @@ class HistoryCallback(BaseCallback):
             file.write(_as_lines(kept))
         spent = kept[-1].cpu_seconds if kept else None
         self._clock_origin = None if spent is None else cpu_seconds() - spent
-        self._due = self.num_timesteps + self.interval
+        self._wait_for_next()
+
+    def _wait_for_next(self) -> None:
+        self._due_step = self.model.num_timesteps + self.interval
+        self._due_time = time.monotonic() + _QUIET_SECONDS
 
     def _note(self, figures: dict[str, Any], step: int) -> None:
         self._figures |= {name: float(x) for name, x in figures.items() if math.isfinite(x)}
@@ -76,10 +83,10 @@ class HistoryCallback(BaseCallback):
         with (self.run_dir / HISTORY_FILE).open("ab") as file:
             file.write(_as_lines([Entry(int(self.model.num_timesteps), seconds, self._figures)]))
         self._figures = {}
-        self._due = self.model.num_timesteps + self.interval
+        self._wait_for_next()
 
     def _on_step(self) -> bool:
-        if self.num_timesteps >= self._due:
+        if self.num_timesteps >= self._due_step and (self._figures or time.monotonic() >= self._due_time):
             self._add_entry()
         return True
 

@@ -36,9 +36,10 @@ def test_it_ends_with_the_runs_steps_and_its_last_logged_reward(algo, tmp_path):
     assert rewards[-1] == pytest.approx(np.mean([episode["r"] for episode in model.ep_info_buffer]))
 
 
-def test_a_long_run_keeps_about_200_entries(tmp_path):
-    trained(plan_for(n_timesteps=1600, n_steps=100, batch_size=400, evaluation={"freq": -1}), tmp_path)
-    assert 150 < len(read_history(tmp_path)) <= 202
+def test_a_long_run_keeps_no_more_entries_than_a_short_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("sb3_ext.runs.history._ENTRIES_A_RUN", 4)
+    trained(plan_for(n_steps=2, batch_size=8, evaluation={"freq": -1}), tmp_path)  # which logs 16 times
+    assert 5 <= len(read_history(tmp_path)) <= 6
 
 
 def test_after_a_kill_it_goes_on_from_the_step_and_time_of_the_saved_weights(tmp_path, a_second_a_look):
