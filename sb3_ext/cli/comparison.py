@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sb3_ext.cli.evaluation import JobCount
-from sb3_ext.cli.options import EnvKwargs, GymPackages, Seed, Untrusted
+from sb3_ext.cli.options import EnvKwargs, GymPackages, Seed, Untrusted, warn_of_no_effect
 from sb3_ext.evaluation.jobs import Jobs
 from sb3_ext.storage.trust import UntrustedError, distrusting
 from sb3_ext.util.errors import InputError, check_choice
@@ -79,6 +79,8 @@ def compare(
     contests.check_terms(env, seed, episodes or 1)
     contests.check_output("-o", output)
     settings = contests.contest_settings(env_kwargs, {"opponents": "the list of runs"})
+    if not episodes and (env or settings or seed):
+        warn_of_no_effect("Any of --env, --env-kwargs and --seed", "--episodes 0 plays no game")
     terms = Contest("", "self", env, seed, env_kwargs=settings)
     processes = Jobs(jobs, gym_packages or [])
     with distrusting(untrusted):

@@ -1,5 +1,6 @@
 """A run's learning curves, from whichever records its folder has, and the mean of several runs' curves."""
 
+import glob
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -90,10 +91,11 @@ def monitored_reward(run_dir: Path, n_steps: int) -> Curve | None:
 
     The monitor files count ticks, and a run counts decisions, so the episodes are spread over the run by their lengths.
     """
-    if not get_monitor_files(str(run_dir)):
+    pattern = glob.escape(str(run_dir))
+    if not get_monitor_files(pattern):
         return None
     with blaming(f"Cannot read the monitor files in {run_dir}"):
-        episodes = load_results(str(run_dir)).dropna(subset=["r", "l", "t"])  # a kill may have cut a line short
+        episodes = load_results(pattern).dropna(subset=["r", "l", "t"])  # a kill may have cut a line short
         if episodes.empty:
             return None
         steps = episodes["l"].cumsum().to_numpy(float) * n_steps / episodes["l"].sum()

@@ -101,6 +101,13 @@ def test_runs_of_the_first_release_are_compared_and_told_what_they_lack(run):
     assert (curve.x[-1], curve.y[-1]) == pytest.approx((stored.steps, rewards[-100:].mean()))
 
 
+def test_shipped_agents_have_settings_but_no_plot(run):
+    report = json.loads(run("compare", "lux", "lux-quickstart", "--episodes", 0, "--json"))
+    assert report["differences"]["warm_start.bot"] == ["planner", None]
+    assert "None of the runs has recorded a reward, so there is no plot." in report["notes"]
+    assert not Path("comparison.png").exists()
+
+
 def test_agents_that_cannot_meet_still_have_their_settings_and_curves_compared(run, runs):
     printed = run("compare", runs["high"][0], "lux")
     assert "A against B was not played." in printed and "does not fit this env" in printed
