@@ -39,7 +39,8 @@ class Chart {
       entry.style.color = COLOURS[line % COLOURS.length];
       return entry;
     });
-    const caption = element("figcaption", {}, element("h2", {}, title), element("div", { className: "legend" }, ...legend));
+    const caption = element("figcaption", {}, element("h2", {}, title));
+    caption.append(element("div", { className: "legend" }, ...legend));
     this.root = element("figure", { className: "chart" }, caption, plot);
   }
 

@@ -76,9 +76,9 @@ function addCharts({ charts, falls, ticks }, player) {
   const marks = falls.map(([frame]) => frame);
   const [value] = made("value", marks);
   byId("value").prepend(value ?? element("p", { className: "note" }, "This agent has no critic, and so no value."));
-  const rewards = made("rewards", marks);
+  const rewards = made("rewards");
   for (const chart of rewards) chart.classList.add("wide");
-  byId("figures").append(...rewards, ...made("stats", marks));
+  byId("figures").append(...rewards, ...made("stats"));
 
   const button = ([frame, fall]) =>
     element("button", { onclick: () => seek(frame) }, `turn ${ticks[frame]}: ${numberText(-fall)}`);

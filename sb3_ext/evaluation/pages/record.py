@@ -105,8 +105,7 @@ class MatchRecord:
         self._plot("value", "Value", "value", _mean([each.value for each in explanations]))
         self._plot("value", "Value", "after search", _mean([each.search_value for each in explanations]))
         if explanations:
-            values = [each.value if each.search_value is None else each.search_value for each in explanations]
-            self._falls.add_values(len(self.frames), np.array(values, float))
+            self._falls.add_values(len(self.frames), np.array([each.value for each in explanations], float))
         weights = self._arena.reward_weights.values
         returns = self._arena.returns[self.rows].mean(axis=0)
         for term in np.flatnonzero(weights):

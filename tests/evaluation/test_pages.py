@@ -1,0 +1,103 @@
+"""What goes into a match's page, and `evaluate`'s pages of losses."""
+
+import base64
+import json
+import re
+import zlib
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sb3_ext
+from sb3_ext.evaluation.contest import Contest
+from sb3_ext.evaluation.matches import play_each
+from sb3_ext.evaluation.pages import film
+from sb3_ext.evaluation.pages.falls import Falls
+from sb3_ext.evaluation.pages.recording import record_games
+
+
+def unpacked(path, name):
+    packed = re.search(f'id="packed-{name}">(.*?)<', Path(path).read_text())[1]
+    return [json.loads(line) for line in zlib.decompress(base64.b64decode(packed)).splitlines()]
+
+
+class Tiring:
+    """Wins its first game of Nim with five stones, and throws away all later ones."""
+
+    games = count()
+
+    def __init__(self):
+        self.is_fresh = next(self.games) == 0
+
+    def __call__(self, view):
+        return view["obs"].argmax() % 4 - 1 if self.is_fresh else 1
+
+
+@pytest.fixture
+def model(tmp_path):
+    sb3_ext.MPPO("MlpPolicy", sb3_ext.make_vec_env("Nim-v0"), seed=0).save(tmp_path / "nim.zip")
+    return str(tmp_path / "nim.zip")
+
+
+def test_a_fall_is_net_of_rewards_and_belongs_to_the_decision_before_it():
+    falls = Falls(1)
+    for frame, (value, reward) in enumerate([(5, 4), (1, 0), (np.nan, 0), (-2, 0), (0, -1), (0, 0)]):
+        falls.add_values(frame, np.array([value]))
+        falls.add_rewards(np.array([reward]))
+    assert falls.largest(6) == [(1, 3), (4, 1)]
+    assert falls.largest(200) == [(1, 3)]
+
+
+@pytest.mark.parametrize("simulations", [None, 4])
+def test_an_evaluations_games_are_played_again_move_for_move(model, simulations):
+    contest = Contest(model, "self", simulations=simulations, env_kwargs={"reward_weights": {"win": 2, "stones": 0.5}})
+    (played,) = play_each([contest], 40)
+    games = {game["origin"]: game for game in played.games if game["origin"].first_game == 1}
+    records = dict(record_games(contest, dict.fromkeys(list(games)[::3], 1)))
+    assert len(records) == 7
+    for origin, record in records.items():
+        game = games[origin]
+        assert (record.report["outcome"], record.report["length"]) == (game["outcome"], game["l"])
+        rewards = record.summary()["charts"]["rewards"]["Rewards so far"]
+        assert (rewards["win"][-1], rewards["stones"][-1]) == (2 * game["outcome"], game["rewards"]["stones"] / 2)
+        decisions = [each for frame in record.frames for each in json.loads(frame)["decisions"]]
+        assert sum(int(each["options"][each["played"]][0]) + 1 for each in decisions) == game["rewards"]["stones"]
+        assert simulations is None or all(each["played"] == 0 for each in decisions)  # the search is the agent's own
+
+
+def test_evaluate_writes_its_first_losses_and_keeps_its_results_and_earlier_pages(run, model):
+    command = ("evaluate", model, "--opponents", "perfect", "--episodes", 8, "--json")
+    assert run(*command, "--loss-pages", "lost", "--max-pages", 2) == run(*command)
+    run(*command, "--loss-pages", "lost", "--max-pages", 1)
+    pages = sorted(Path("lost").iterdir())
+    assert [page.name for page in pages] == [f"Nim_v0-perfect-{number}.html" for number in (1, 2, 3)]
+    assert all(" lost after " in unpacked(page, "summary")[0]["subtitle"] for page in pages)
+
+
+def test_a_loss_that_does_not_repeat_gets_a_warning_and_no_page(run, model):
+    settings = ("--env-kwargs", "most_stones:5", "side:1", "--episodes", 1, "--simulations", 200, "--deterministic")
+    with pytest.warns(UserWarning, match="went otherwise"):
+        run("evaluate", model, "--opponents", f"{__name__}:Tiring", *settings, "--loss-pages", "lost")
+    assert not Path("lost").exists()
+
+
+def test_a_team_has_a_decision_for_each_living_agent(run):
+    sb3_ext.MPPO("MlpPolicy", sb3_ext.make_vec_env("Battle-v0", 2, team_size=2, max_steps=7)).save("battle.zip")
+    assert "drew after 7 turns" in run("enjoy", "battle.zip", "-o", "match.html", "--every", 3)
+    assert unpacked("match.html", "summary")[0]["ticks"] == [0, 3, 6, 7]
+    first, *_, last = unpacked("match.html", "frames")
+    assert [each["unit"] for each in first["decisions"]] == ["agent 0", "agent 1"]
+    assert last["decisions"] == [] and [decided_in for _, _, decided_in in last["units"]] == [2, 2]
+
+
+def test_what_cannot_become_a_page_is_refused_and_the_old_file_stays(run, model, monkeypatch):
+    Path("match.html").write_text("old")
+    sb3_ext.MPPO("MlpPolicy", sb3_ext.make_vec_env("Brawl-v0")).save("brawl.zip")
+    assert "Brawl draws no picture" in run("enjoy", "brawl.zip", "-o", "match.html")
+    assert "Brawl draws no picture" in run("evaluate", "brawl.zip", "--loss-pages", "lost")
+    assert "match.html is a file" in run("evaluate", model, "--loss-pages", "match.html")
+    monkeypatch.setattr(film, "MAX_PICTURES", 2)
+    assert "Raise --every" in run("enjoy", model, "-o", "match.html")
+    assert Path("match.html").read_text() == "old"
