@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.core.spaces import action_layout
+from sb3_ext.envs.map_mixture import MapMixture
 from sb3_ext.envs.window import Window
 from sb3_ext.evaluation import terminal
 from sb3_ext.evaluation.contest import Contest, Venue
 from sb3_ext.evaluation.playback import MAX_FPS
 from sb3_ext.games.game import Game
-from sb3_ext.util.errors import InputError, as_number
+from sb3_ext.util.errors import InputError, as_number, warn
 
 _VERDICTS = ("A draw", "You have won", "You have lost")  # by the outcome
 
@@ -48,7 +49,8 @@ def _play_in_window(venue: Venue, window: Window) -> dict[str, Any]:
 
 def _moves_armies(game: Game) -> bool:
     """As Lux and µRTS do. A game on a grid that writes its own text is meant to be played, whatever its turns."""
-    has_text = type(game).position_text is not Game.position_text
+    own = game.games[0] if isinstance(game, MapMixture) else game
+    has_text = type(own).position_text is not Game.position_text
     return action_layout(game.action_space).is_grid and game.turns_alternate is False and not has_text
 
 
@@ -73,10 +75,12 @@ def play_human(contest: Contest, fps: float | None = None, in_terminal: bool = F
     """
     venue = Venue(contest, 1)
     with closing(venue.env), ExitStack() as stack, suppress(KeyboardInterrupt):
-        fps = venue.game.render_fps if fps is None else as_number("fps", fps, 0.1, MAX_FPS)
+        rate = venue.game.render_fps if fps is None else as_number("fps", fps, 0.1, MAX_FPS)
         if venue.game.controls and not in_terminal:
-            window = stack.enter_context(closing(Window(venue.env_id, fps)))
+            window = stack.enter_context(closing(Window(venue.env_id, rate)))
             if window.is_visible:
                 return _play_in_window(venue, window)
+        if fps is not None:
+            warn("--fps has no effect, since the game is played in the terminal.")
         return _play_in_terminal(venue)
     return None

@@ -19,5 +19,6 @@ const largeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 function numberText(number) {
   if (number === null || number === undefined) return "";
-  return (Math.abs(number) < 1000 ? smallNumbers : largeNumbers).format(number || 0); // never "-0"
+  if (Math.abs(number) < 1e-4) return number ? number.toExponential(0) : "0";
+  return (Math.abs(number) < 1000 ? smallNumbers : largeNumbers).format(number);
 }

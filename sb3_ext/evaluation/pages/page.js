@@ -1,5 +1,7 @@
 // Unpacks the match, and keeps the board, the charts and the units at one frame.
 
+const BOARD_HEIGHT = 576; // at most; that of our own games' pictures
+
 async function unpack(name) {
   const text = atob(byId(`packed-${name}`).textContent);
   const bytes = new Uint8Array(text.length);
@@ -115,7 +117,8 @@ async function start() {
   document.title = byId("title").textContent = summary.title;
   byId("subtitle").textContent = summary.subtitle;
   const { width, height } = summary.picture;
-  byId("board").style.maxWidth = `${(576 * width) / height}px`; // no taller than our own games' pictures
+  byId("board").style.maxWidth = `${(BOARD_HEIGHT * width) / height}px`;
+  byId("picture").classList.toggle("small", 2 * Math.max(width, height) <= BOARD_HEIGHT);
 
   const player = new Player(summary);
   const units = new Units(frames, summary.ticks);

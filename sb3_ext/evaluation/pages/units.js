@@ -29,7 +29,7 @@ class Units {
     this.frame = 0;
     this.selected = null; // a name; the panel follows that unit for as long as it is there
     this.picture = byId("picture");
-    this.picture.onclick = (event) => this.select(this.unitAt(event) ?? this.selected);
+    this.picture.onclick = (event) => this.select(this.unitAt(event) ?? null);
     this.picture.onpointermove = (event) => (this.picture.style.cursor = this.unitAt(event) ? "pointer" : "");
     // On the list itself and on the press, since during play a button is replaced before it is released.
     byId("deciders").onpointerdown = byId("deciders").onclick = ({ target }) => {
