@@ -67,7 +67,7 @@ def _warn_of_unused(flags: dict[str, bool], why: str) -> None:
 def enjoy(
     model: Annotated[
         Path | None,
-        typer.Argument(help="A checkpoint or a run's folder. By default the newest in logs/, else pretrained/."),
+        typer.Argument(help="A checkpoint, a run's folder or a shipped agent, such as lux. By default the newest."),
     ] = None,
     env: Env = None,
     algo: Annotated[str, typer.Option(help="Whose newest model to look for.")] = "mppo",
