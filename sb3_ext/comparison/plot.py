@@ -20,7 +20,7 @@ _MOST_MARKED_POINTS = 12
 
 
 def _label(group: Group, differing: Sequence[str]) -> str:
-    settings = ", ".join(f"{name} {group.settings.get(name, 'unset')}" for name in differing)
+    settings = ", ".join(f"{name} {group.settings[name]}" for name in differing if name in group.settings)
     runs = "1 run" if len(group.runs) == 1 else f"{len(group.runs)} runs"
     return textwrap.shorten(f"{group.label} ({runs}): {settings}".removesuffix(": "), _LONGEST_LABEL, placeholder=" …")
 
@@ -75,6 +75,8 @@ def plot(groups: Sequence[Group], metrics: Sequence[str], path: Path) -> None:
     for axes, name in zip(panels[-1], ("Steps", "CPU seconds"), strict=True):
         axes.set_xlabel(name)
         axes.set_xlim(left=0)
+    if not any(axes.lines for axes in panels[:, 1]):
+        panels[-1, 1].set_xticks([])
     panels[-1, 0].xaxis.set_major_formatter(EngFormatter(sep=""))
 
     differing = list(differences([group.settings for group in groups]))
