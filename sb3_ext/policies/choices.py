@@ -64,7 +64,7 @@ def choices_in(layout: ActionLayout, mask: np.ndarray, logits: np.ndarray) -> It
     for root, component in enumerate(components):
         if root in dependants or not chances[root]:
             continue
-        actions = {}
+        actions: dict[Action, float] = {}
         for option, chance in chances[root].items():
             branch = {_with_option(blank, component, option): chance}
             for part, parent, enabling in links:

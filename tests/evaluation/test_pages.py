@@ -7,6 +7,7 @@ import zlib
 from itertools import count
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -21,6 +22,11 @@ from sb3_ext.evaluation.pages.recording import record_games
 def unpacked(path, name):
     packed = re.search(f'id="packed-{name}">(.*?)<', Path(path).read_text())[1]
     return [json.loads(line) for line in zlib.decompress(base64.b64decode(packed)).splitlines()]
+
+
+class ReversedBattle(gym.ActionWrapper):
+    def action(self, action):
+        return 20 - action
 
 
 class Tiring:
@@ -76,11 +82,29 @@ def test_evaluate_writes_its_first_losses_and_keeps_its_results_and_earlier_page
     assert all(" lost after " in unpacked(page, "summary")[0]["subtitle"] for page in pages)
 
 
-def test_a_loss_that_does_not_repeat_gets_a_warning_and_no_page(run, model):
-    settings = ("--env-kwargs", "most_stones:5", "side:1", "--episodes", 1, "--simulations", 200, "--deterministic")
+def test_a_loss_that_does_not_repeat_gets_a_warning_and_no_page(run):
+    sb3_ext.MPPO("MlpPolicy", sb3_ext.make_vec_env("Nim-v0", most_stones=5)).save("five.zip")
+    settings = ("--env-kwargs", "side:1", "--episodes", 1, "--simulations", 200, "--deterministic")
     with pytest.warns(UserWarning, match="went otherwise"):
-        run("evaluate", model, "--opponents", f"{__name__}:Tiring", *settings, "--loss-pages", "lost")
+        run("evaluate", "five.zip", "--opponents", f"{__name__}:Tiring", *settings, "--loss-pages", "lost")
     assert not Path("lost").exists()
+
+
+def test_muzeros_page_shows_the_search_that_chose_each_move(run):
+    sb3_ext.MuZero("MlpPolicy", sb3_ext.make_vec_env("Nim-v0"), buffer_size=100).save("muzero.zip")
+    run("enjoy", "muzero.zip", "-o", "match.html", "--env-kwargs", "side:0")
+    decisions = [each for frame in unpacked("match.html", "frames") for each in frame["decisions"]]
+    assert decisions and all(each["played"] == 0 and each["line"][0] == each["options"][0][0] for each in decisions)
+
+
+def test_actions_that_a_wrapper_changes_get_numbers_and_none_is_marked_as_played(run):
+    env = ReversedBattle(gym.make("Battle-v0", team_size=1, max_steps=2, opponents="random"))
+    model = sb3_ext.MPPO("MlpPolicy", env)
+    assert all(option.name.isdigit() for option in model.explain(env.reset()[0]).units[0].options)
+    model.save("reversed.zip")
+    run("enjoy", "reversed.zip", "-o", "match.html")
+    (decision,) = unpacked("match.html", "frames")[0]["decisions"]
+    assert decision["played"] is None and all(name.isdigit() for name, _ in decision["options"])
 
 
 def test_a_team_has_a_decision_for_each_living_agent(run):

@@ -85,7 +85,8 @@ class MatchRecord:
         self.frames.append(json.dumps({"units": units, "decisions": decisions}, separators=(",", ":")))
 
     def _decision(self, explanation: Explanation, unit: UnitChoice, action: np.ndarray | None) -> dict[str, Any]:
-        decision = {"options": [_option_row(option) for option in unit.options], "played": _played_in(unit, action)}
+        options = [_option_row(option) for option in unit.options]
+        decision: dict[str, Any] = {"options": options, "played": _played_in(unit, action)}
         if explanation.line:
             decision["line"] = list(explanation.line)
         if self._game.seat_table.has_teams:
@@ -108,7 +109,7 @@ class MatchRecord:
             self._falls.add_values(len(self.frames), np.array([each.value for each in explanations], float))
         weights = self._arena.reward_weights.values
         returns = self._arena.returns[self.rows].mean(axis=0)
-        for term in np.flatnonzero(weights):
+        for term in np.flatnonzero(weights).tolist():
             self._plot("rewards", "Rewards so far", self._game.reward_names[term], weights[term] * returns[term])
         for side in sorted(range(self._game.seat_table.n_sides), key=lambda side: side != self._side):
             for name, figure in self._game.stats(self._table, side).items():

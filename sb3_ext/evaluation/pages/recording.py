@@ -42,8 +42,8 @@ class _Commentator:
         seats = self._arena.seats[rows]
         observation = game.observe(seats)
         scene = Scene(Names() if self.has_own_actions else game, observation, game, seats)
-        explanations = self._explainer(*self._agent.inputs(observation, [memories[row] for row in rows]), scene)
-        return dict(zip(rows, explanations, strict=True))
+        seen, states = self._agent.inputs(observation, [memories[row] for row in rows])
+        return dict(zip(rows, self._explainer(seen, states, scene), strict=True))
 
 
 def _rows_of(record: MatchRecord) -> range:

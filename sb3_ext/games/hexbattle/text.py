@@ -34,7 +34,7 @@ def _field(battle: Battle, side: int) -> list[str]:
 def _roster(battle: Battle, owner: int, side: int) -> list[str]:
     stacks = battle["stacks"]
     lines = [f"{SIDE_NAMES[owner]}{' (you)' if owner == side else ''}"]
-    for index in np.flatnonzero((stacks["side"] == owner) & (stacks["count"] > 0)):
+    for index in np.flatnonzero((stacks["side"] == owner) & (stacks["count"] > 0)).tolist():
         arrow = ">" if index == battle["active"] else " "
         place = HEX_NAMES[stacks["hex"][index]]
         lines.append(f"{arrow} {_mark(battle, index, side)} {place:3} {describe_stack(battle, index)}")
