@@ -26,10 +26,9 @@ Show = Callable[[np.ndarray], None]
 
 @contextmanager
 def needing_pictures() -> Iterator[None]:
-    """A game need not have any."""
     try:
         yield
-    except NotImplementedError as error:
+    except NotImplementedError as error:  # a game need not have any
         raise InputError(f"{error} Give it a render method, to watch its games.") from None
 
 

@@ -65,7 +65,7 @@ def test_enjoy_py_opens_a_window_or_says_that_it_cannot(python):
         (("evaluate", "MODEL", "--env", "LuxS2-v9"), "Did you mean 'LuxS2-v0'"),
         (("evaluate", "MODEL", "--env", "LuxS2Small-v0"), "does not fit"),
         (("evaluate", "MODEL", "--env-kwargs", "size=3"), "name:value"),
-        (("enjoy", "MODEL", "-o", "game.avi"), ".gif, .json, .mp4"),
+        (("enjoy", "MODEL", "-o", "game.avi"), ".gif, .html, .json, .mp4"),
         (("enjoy", "--env", "Nim-v0"), "No mppo model for Nim-v0"),
         (("export", "MODEL", "--format", "kagle"), "Did you mean 'kaggle'"),
         (("export", "MODEL", "--format", "kaggle"), "board policies"),
