@@ -202,7 +202,7 @@ class OpenSpielGame(AdaptedGame):
         returns = np.fromiter(chain.from_iterable(state.returns() for state in states), float)
         self.totals = returns.reshape(moves.shape)[:, self.players]
         self._is_to_move = self._movers_in(states)
-        is_over = ~self._is_to_move.any(axis=1)
+        is_over = self._is_to_move.sum(axis=1) == 0
         return Tick((self.totals - before).reshape(-1, 1), is_over, np.zeros_like(is_over))
 
     def _simulations_of(self, name: str) -> int | None:

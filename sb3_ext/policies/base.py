@@ -79,6 +79,8 @@ class NetworkPolicy(BasePolicy):
     """Comes before one of sb3-contrib's policies, of which only the interface is wanted."""
 
     network_class: ClassVar[type[Network]] = Network
+    #: Or else an observation that is only "obs" and "mask" counts as that one array.
+    reads_whole_dictionary: ClassVar[bool] = False
     #: Where its masks came from in training. The algorithm sets this.
     mask_source = NOWHERE
 
@@ -145,7 +147,7 @@ class NetworkPolicy(BasePolicy):
             )
         if issubclass(self.network_class, ExtractorNetwork):
             return self.network_class(self.observation_space, expected[:-1], **self.network_kwargs)
-        if self.network_class is MlpNetwork:
+        if self.network_class is MlpNetwork and (self.reads_whole_dictionary or set(entries) != {"obs"}):
             _warn_of_flat_images(self.observation_space)
         inputs = {name: _describe(space) for name, space in entries.items()}
         return self.network_class(inputs, expected[:-1], **self.network_kwargs)

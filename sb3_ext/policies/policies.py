@@ -191,6 +191,7 @@ class MultiInputPolicy(MlpPolicy):
     """The same, but a feature extractor always gets the whole dictionary. It convolves images only with one."""
 
     extractor_network_class = MultiInputNetwork
+    reads_whole_dictionary = True
 
 
 class CnnPolicy(MlpPolicy):

@@ -147,7 +147,7 @@ def test_each_seat_has_its_own_copy_of_the_users_modules(write, checkpoint, nim,
 @pytest.mark.parametrize(
     ("files", "translator", "message"),
     [
-        ({}, "mine", "Cannot import mine"),
+        ({}, "absent_translator", "Cannot import absent_translator"),
         ({"mine.py": PASSES_ON}, "mine:Absent", "Cannot make an instance of mine:Absent"),
         ({"mine.py": PASSES_ON.replace("to_kaggle", "to")}, "mine", r"needs to_kaggle\(action\)"),
         ({"mine.py": PASSES_ON.replace(", configuration", "")}, "mine", r"from_kaggle\(observation, configuration\)"),
