@@ -10,6 +10,8 @@ TRIALS = {
     "quickstart/mppo/LuxS2-v0_1": "--opponents self --episodes 200 --seed 1",
     "mppo/LuxS2-v0_1": "--opponents self scripted --episodes 200",
     "mars/LuxS2Jobs-v0_1": "--opponents foreman planner --episodes 200",
+    "mppo/MicroRTS-v0_1": "--opponents coacAI mayari --maps basesWorkers16x16A --episodes 20"
+    " --env-kwargs max_steps:by_size",
     "mppo/MicroRTS8x8-v0_1": "--episodes 200",
     "mppo/HexBattle-v0_1": "--maps 3stack-20K 3stack-300K 7stack-300K --opponents stupid tactician --episodes 700"
     " --deterministic --env-kwargs max_steps:500",

@@ -68,7 +68,7 @@ def test_the_benchmark_covers_every_shipped_agent():
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: str(model.parent.relative_to(ROOT)))
 def test_each_loads_and_beats_a_weak_bot(model):
     env_id = read_manifest(model)["env_id"]
-    bot = {"LuxS2-v0": "idle", "MicroRTS8x8-v0": "randomBiasedAI"}.get(env_id, "random")
+    bot = "randomBiasedAI" if env_id.startswith("MicroRTS") else {"LuxS2-v0": "idle"}.get(env_id, "random")
     assert evaluate(Contest(str(model), bot), 4)["wins"] >= 3
 
 

@@ -9,6 +9,7 @@ SHIPPED_AGENTS = {
     "lux": "mppo/LuxS2-v0_1",
     "lux-jobs": "mars/LuxS2Jobs-v0_1",
     "lux-quickstart": "quickstart/mppo/LuxS2-v0_1",
+    "microrts": "mppo/MicroRTS-v0_1",
     "microrts-8x8": "mppo/MicroRTS8x8-v0_1",
 }
 SHIPPED_AGENTS_HINT = f"a shipped agent ({', '.join(SHIPPED_AGENTS)})"
