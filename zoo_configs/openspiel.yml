@@ -23,11 +23,11 @@ Hanabi-v0:
   num_threads: 1
   n_envs: 256
   n_steps: 32
-  batch_size: 1024
+  batch_size: 2048
   n_epochs: 2
-  learning_rate: lin_2e-3
-  gamma: 0.88
-  gae_lambda: 0.5
+  learning_rate: lin_4e-3
+  gamma: 0.92
+  gae_lambda: 0.7
   ent_coef: lin_0.01
   env_kwargs:
     opponents: self
