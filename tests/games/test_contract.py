@@ -10,8 +10,9 @@ from sb3_ext import MaskedDistribution, make_vec_env
 from sb3_ext.core.layout import has_decision
 from sb3_ext.registry import game_ids
 
-STALLING_ON_PURPOSE = ("HangingNim-v0", "GatedNim-v0")
-GAMES = [env_id for env_id in game_ids() if env_id not in STALLING_ON_PURPOSE]
+# Other tests register these: two that stall, and one whose only bot is named in markup.
+ODD_ON_PURPOSE = ("HangingNim-v0", "GatedNim-v0", "MarkedUpNim-v0")
+GAMES = [env_id for env_id in game_ids() if env_id not in ODD_ON_PURPOSE]
 
 
 def settings_for(env_id):
