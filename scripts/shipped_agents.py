@@ -16,6 +16,8 @@ TRIALS = {
     "mppo/HexBattle-v0_1": "--maps 3stack-20K 3stack-300K 7stack-300K --opponents stupid tactician --episodes 700"
     " --deterministic --env-kwargs max_steps:500",
     "alphazero/Connect4-v0_1": "--opponents mcts-2000 --episodes 200 --simulations 600 --deterministic",
+    "mppo/Battle-v0_1": "--maps gate lanes pillars ring --opponents scripted --episodes 400 --deterministic"
+    " --env-kwargs max_steps:200",
     "muzero/Battle-v0_1": "--opponents random scripted --episodes 400 --deterministic --env-kwargs max_steps:200",
 }
 

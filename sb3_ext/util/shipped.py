@@ -5,6 +5,7 @@ from pathlib import Path
 #: Each name, with its run's folder under pretrained/.
 SHIPPED_AGENTS = {
     "battle": "muzero/Battle-v0_1",
+    "battle-layouts": "mppo/Battle-v0_1",
     "connect4": "alphazero/Connect4-v0_1",
     "hexbattle": "mppo/HexBattle-v0_1",
     "lux": "mppo/LuxS2-v0_1",
