@@ -32,24 +32,23 @@ class Agent:
         return self.lens.act(actions), memories
 
     def _act(self, observation: Observation, memories: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
-        if self.actor.state_shape is None:
-            observation, memories = self.preprocessing(observation, memories)
-            return self.actor.act(observation, self.deterministic), memories
         histories, states = self._recalled(memories)
         observation, frames = self.preprocessing(observation, histories)
         actions = self.actor.act(observation, self.deterministic, states)
-        return actions, list(zip(frames, states, strict=True))
+        return actions, frames if states is None else list(zip(frames, states, strict=True))
 
     def inputs(self, observation: Observation, memories: Sequence[Any]) -> tuple[Observation, np.ndarray | None]:
         """What a call would give the actor: the observation as it reads it, and any recurrent states."""
         if self.lens is not None:
             observation = self.lens.observe(observation)
-        histories, states = (memories, None) if self.actor.state_shape is None else self._recalled(memories)
+        histories, states = self._recalled(memories)
         return self.preprocessing(observation, histories)[0], states
 
-    def _recalled(self, memories: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray]:
-        """A recurrent agent's earlier frames, and a copy of its states [B, *state_shape]."""
-        blank = (None, np.zeros(self.actor.state_shape or (), np.float32))
+    def _recalled(self, memories: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray | None]:
+        """Its earlier frames, and if it is recurrent a copy of its states [B, *state_shape]."""
+        if self.actor.state_shape is None:
+            return memories, None
+        blank = (None, np.zeros(self.actor.state_shape, np.float32))
         histories, states = zip(*(memory or blank for memory in memories), strict=True)
         return histories, np.stack(states)
 
@@ -63,11 +62,9 @@ class Agent:
     def choose(self, units: ActingUnits, memories: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
         """As calling the agent, but with options [N, K] for the listed cells."""
         everyone = Packed.from_units(units)
-        if self.actor.state_shape is None:
-            return self.actor.decide(everyone, self.deterministic).cpu().numpy(), list(memories)
         histories, states = self._recalled(memories)
-        options = self.actor.decide(everyone, self.deterministic, states)
-        return options.cpu().numpy(), list(zip(histories, states, strict=True))
+        options = self.actor.decide(everyone, self.deterministic, states).cpu().numpy()
+        return options, list(histories if states is None else zip(histories, states, strict=True))
 
     def snapshot(self) -> "Agent":
         """A copy that further training leaves as it is."""

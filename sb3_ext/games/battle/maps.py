@@ -26,12 +26,19 @@ class Map:
         return np.argwhere(~(self.walls | self.walls[:, ::-1])[:, : 1 + (self.walls.shape[1] - 2) // 3])
 
 
+def empty_field(name: str, shape: tuple[int, int], team_size: int, setting: str) -> Map:
+    """:param shape: of the floor
+    :param setting: what the user asked for, should it be too small
+    """
+    field = Map(name, np.pad(np.zeros(shape, bool), 1, constant_values=True))
+    if len(field.spawns) < team_size:
+        raise InputError(f"{setting} has room for {len(field.spawns)} a side, and team_size is {team_size}.")
+    return field
+
+
 def open_field(size: int, team_size: int) -> Map:
     size = as_count("map_size", size, MIN_SIZE, MAX_SIZE)
-    field = Map(f"open{size}", np.pad(np.zeros((size - 2, size - 2), bool), 1, constant_values=True))
-    if len(field.spawns) < team_size:
-        raise InputError(f"map_size {size} has room for {len(field.spawns)} a side, and team_size is {team_size}.")
-    return field
+    return empty_field(f"open{size}", (size - 2, size - 2), team_size, setting=f"map_size {size}")
 
 
 def _rows_of(path: Path) -> dict[int, str]:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from sb3_ext.games.battle.maps import BUNDLED, MAX_SIZE, MIN_SIZE, Map, load_map
-from sb3_ext.util.errors import InputError, as_count
+from sb3_ext.games.battle.maps import BUNDLED, MAX_SIZE, MIN_SIZE, Map, empty_field, load_map
+from sb3_ext.util.errors import as_count
 
 _NAME = re.compile(r"random(\d{1,9})x(\d{1,9})")
 _CELLS_A_BLOCK = 32  # at the densest
@@ -22,10 +22,8 @@ def load_or_plan(name: str | Path, team_size: int) -> Map:
     if (found := _NAME.fullmatch(str(name))) is None:
         return load_map(name, team_size)
     rows, columns = (as_count(f"Each side of {name}", side, MIN_SIZE - 2, MAX_SIZE - 2) for side in found.groups())
-    field = Map(str(name), np.pad(np.zeros((rows, columns), bool), 1, constant_values=True), is_random=True)
-    if len(field.spawns) < team_size:
-        raise InputError(f"{name} has room for {len(field.spawns)} a side, and team_size is {team_size}.")
-    return field
+    field = empty_field(str(name), (rows, columns), team_size, setting=str(name))
+    return replace(field, is_random=True)
 
 
 @cache

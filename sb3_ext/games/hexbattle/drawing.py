@@ -9,7 +9,7 @@ from sb3_ext.core.hexes import MOVE, REARS, SHOOT, STRUCK, X, Y
 from sb3_ext.games.drawing import INK, SIDE_COLOURS, background, draw_scores, draw_title, font
 from sb3_ext.games.game import Box
 from sb3_ext.games.hexbattle.naming import HEX_NAMES, SIDE_NAMES, describe_stack, initials, name_stack
-from sb3_ext.games.hexbattle.state import BLOCKED, Battle, legal_by_hex
+from sb3_ext.games.hexbattle.state import BLOCKED, Battle, legal_by_hex, living_stacks
 
 _WIDTH = 36.5
 RADIUS = _WIDTH / np.sqrt(3)
@@ -61,12 +61,8 @@ def _box_of(stack: np.void) -> Box:
     return round(min(x, rear_x)) - 15, round(y) - 14, round(abs(x - rear_x)) + 30, 28
 
 
-def _living(battle: Battle, side: int) -> list[int]:
-    return np.flatnonzero((battle["stacks"]["side"] == side) & (battle["stacks"]["count"] > 0)).tolist()
-
-
 def unit_boxes(battle: Battle, side: int) -> dict[str, Box]:
-    return {name_stack(battle, index): _box_of(battle["stacks"][index]) for index in _living(battle, side)}
+    return {name_stack(battle, index): _box_of(battle["stacks"][index]) for index in living_stacks(battle, side)}
 
 
 def _draw_stack(pen: ImageDraw.ImageDraw, battle: Battle, index: int, line: int) -> None:
@@ -91,7 +87,7 @@ def draw(battle: Battle) -> np.ndarray:
     image.paste(_LINES, mask=_hex_names())
     draw_title(pen, f"Round {battle['round']}")
     for side, name in enumerate(SIDE_NAMES):
-        for line, index in enumerate(_living(battle, side)):
+        for line, index in enumerate(living_stacks(battle, side)):
             _draw_stack(pen, battle, index, line)
         first, lost = battle["first_value"][side], battle["value_lost"][side]
         draw_scores(pen, side, name, {"army value": f"{first - lost:,}", "lost": f"{lost:,}"}, _COLOURS[side])

@@ -78,3 +78,7 @@ def health_of(stack: Stack) -> int:
 def legal_by_hex(battle: Battle) -> np.ndarray:
     """[165, 14]"""
     return battle["mask"][FIRST_ON_HEX:].reshape(N_HEXES, N_KINDS) > 0
+
+
+def living_stacks(battle: Battle, side: int) -> list[int]:
+    return np.flatnonzero((battle["stacks"]["side"] == side) & (battle["stacks"]["count"] > 0)).tolist()

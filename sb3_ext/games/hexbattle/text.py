@@ -6,7 +6,7 @@ import numpy as np
 
 from sb3_ext.core.hexes import COLUMNS, MOVE, N_HEXES, ROWS
 from sb3_ext.games.hexbattle.naming import HEX_NAMES, SIDE_NAMES, describe_stack, initials
-from sb3_ext.games.hexbattle.state import BLOCKED, FREE, Battle, legal_by_hex
+from sb3_ext.games.hexbattle.state import BLOCKED, FREE, Battle, legal_by_hex, living_stacks
 
 _HEX_WIDTH = 4
 _LEGEND = "Your stacks are in capitals. ### is an obstacle, and + a hex that the stack to move can reach."
@@ -34,7 +34,7 @@ def _field(battle: Battle, side: int) -> list[str]:
 def _roster(battle: Battle, owner: int, side: int) -> list[str]:
     stacks = battle["stacks"]
     lines = [f"{SIDE_NAMES[owner]}{' (you)' if owner == side else ''}"]
-    for index in np.flatnonzero((stacks["side"] == owner) & (stacks["count"] > 0)).tolist():
+    for index in living_stacks(battle, owner):
         arrow = ">" if index == battle["active"] else " "
         place = HEX_NAMES[stacks["hex"][index]]
         lines.append(f"{arrow} {_mark(battle, index, side)} {place:3} {describe_stack(battle, index)}")
