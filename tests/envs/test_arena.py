@@ -175,7 +175,10 @@ def test_an_agent_preprocesses_as_its_training_env_did():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"opponents": "scriptd"}, "Did you mean 'scripted'.*idle, planner, pool, random, scripted, self, or module"),
+        (
+            {"opponents": "scriptd"},
+            "Did you mean 'scripted'.*idle, planner, pool, random, scripted, self, or module:function, or the path",
+        ),
         ({"opponents": "gone/model.zip"}, "none at that path"),
         ({"opponents": {"self": -1}}, "at least 0"),
         ({"reward_weights": {"ise": 1}}, "Unknown reward 'ise'. Did you mean 'ice'"),

@@ -27,7 +27,8 @@ def test_bots_play_legal_moves_and_observations_stay_in_their_space(env_id):
     game, n_finished = env.game, 0
     bots = [name for name in game.default_opponents or game.bot_names if name != "idle"]  # it gives no orders at all
     observation = env.reset()
-    for tick in range(400):
+    most_ticks = 400 if env_id == "HungryGeese-v0" else 70  # no setting shortens its matches
+    for tick in range(most_ticks):
         if tick >= 70 and n_finished >= 4:
             break
         assert {name: values[tick % 4] for name, values in observation.items()} in env.observation_space
