@@ -1,1 +1,1 @@
-"""The algorithms, their buffers and their shared maths."""
+"""The SB3 classes, their learners and their shared maths."""

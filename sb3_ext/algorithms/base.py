@@ -31,9 +31,6 @@ from sb3_ext.core.sight import WrapperRecord, differences, records_of
 from sb3_ext.core.spaces import action_layout, check_observation_space
 from sb3_ext.core.wrappers import preprocessing_of, untransposed
 from sb3_ext.experience.collector import Collector, Orders, Played, Rollout
-from sb3_ext.experience.env_copies import shares_of
-from sb3_ext.experience.env_part import MakeCollector
-from sb3_ext.experience.workers import Report, RolloutWorkers
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy
 from sb3_ext.policies.explanation import Explanation
@@ -47,13 +44,18 @@ _FORMER_HOOKS = {
 }
 _NOT_SAVED = (
     *("_last_obs", "_last_original_obs", "_is_set_up", "_rollout_progress", "_game_seconds"),
-    *("_collector", "_learner", "_workers", "_match_log", "_n_ticks"),
+    *("_collector", "_learner", "_match_log", "_n_ticks"),
 )
 
 
 @cache
 def _field_names(settings_class: type) -> tuple[str, ...]:
     return tuple(field.name for field in fields(settings_class))
+
+
+def steps_by_tick(n_steps: int, n_ticks: int) -> list[int]:
+    """Steps that came all at once, spread over a rollout's ticks, since callbacks time themselves by their calls."""
+    return np.diff(np.linspace(0, n_steps, n_ticks + 1).round()).astype(int).tolist()
 
 
 class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
@@ -81,14 +83,10 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
     env_wrappers: tuple[WrapperRecord, ...] | None = None  # None in a checkpoint that does not say
     _mask_source = NOWHERE
 
-    # For the algorithms that have them.
-    cloned_steps = 0
-    rollout_workers = 0
-    max_staleness: float = 0
+    cloned_steps = 0  # of a live teacher, where the algorithm can have one
 
     _collector: Any = None  # a `Collector`, once there is an env
     _learner: Any
-    _workers: RolloutWorkers | None = None
     #: The progress remaining at the start of the latest rollout, where it and its update read their schedules.
     _rollout_progress = 1.0
 
@@ -179,6 +177,9 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         if preprocessing.mean_and_std and self.policy.network_class.needs_raw_values:
             raise InputError("This policy needs the observation's own values. Set normalize to {norm_obs: false}.")
 
+    def check_workers(self) -> None:
+        """Refuse an env that the model's other processes could not share out, without starting them."""
+
     def _setup_learn(
         self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *args: Any
     ) -> tuple[int, BaseCallback]:
@@ -196,6 +197,9 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         if resets or self._collector.last_obs is None:
             self._collector.begin(self._last_obs)
         return total_timesteps, callback
+
+    def _end_learning(self) -> None:
+        self._refresh_preprocessing()
 
     # Self-play
 
@@ -294,7 +298,7 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         )
 
     def _collect(self, env: VecEnv, callback: BaseCallback, length: TrainFreq, use_masking: bool = True) -> Rollout:
-        """One rollout, here or from the workers, with the callbacks around it."""
+        """One rollout, with the callbacks around it."""
         if env is not self._collector.env:
             self._adopt(env)
         collector = self._collector
@@ -312,8 +316,6 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         return rollout
 
     def _play_rollout(self, callback: BaseCallback) -> Rollout:
-        if self.rollout_workers:
-            return self._collect_from_workers(callback)
         self._collector.last_obs = self._last_obs  # a callback may have reset the env
         self._n_ticks = 0
         rollout = self._collector.collect(partial(self._on_played, callback), self._on_recorded)
@@ -346,52 +348,6 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
     def _note_episodes(self, infos: list[dict[str, Any]], dones: np.ndarray) -> None:
         self._update_info_buffer(infos, dones)
         self._match_log.add(infos)
-
-    # Workers
-
-    def _collector_for_workers(self) -> MakeCollector:
-        raise NotImplementedError
-
-    def _take_reports(self, reports: list[Report]) -> None:
-        raise NotImplementedError
-
-    def check_workers(self) -> None:
-        """Refuse an env that `rollout_workers` could not share out, without starting them."""
-        if self.rollout_workers and self.env is not None:
-            shares_of(self.env, self.rollout_workers, "rollout_workers")
-
-    def _start_workers(self) -> RolloutWorkers:
-        return RolloutWorkers(self._collector, self._collector_for_workers(), self.rollout_workers)
-
-    def _collect_from_workers(self, callback: BaseCallback) -> Rollout:
-        self._workers = self._workers or self._start_workers()
-        orders = self._collector.orders
-        harvest = self._workers.collect(orders, self.max_staleness)
-        self._game_seconds += harvest.seconds_waited
-        for name, figure in harvest.figures.items():
-            self.logger.record(f"workers/{name}", figure)
-        episodes = [info for report in harvest.kept + harvest.dropped for info in report.episodes]
-        self._note_episodes(episodes, np.ones(len(episodes), bool))
-        self._take_reports(harvest.kept)
-        n_dropped = sum(report.n_steps for report in harvest.dropped)
-        n_kept = sum(report.n_steps for report in harvest.kept)
-        self.num_timesteps += n_dropped
-        goes_on = True
-        # In as many ticks as one process would take, since callbacks time themselves by their calls.
-        for share in np.diff(np.linspace(0, n_kept, orders.length.frequency + 1).round()):
-            self._count_steps(int(share))
-            if not (goes_on := callback.on_step()):
-                break
-        return Rollout(n_kept + n_dropped, len(episodes), goes_on, None)
-
-    def _dismiss_workers(self) -> None:
-        if self._workers is not None:
-            self._workers.close()
-        self._workers = None
-
-    def _end_learning(self) -> None:
-        self._dismiss_workers()
-        self._refresh_preprocessing()
 
     # An update
 

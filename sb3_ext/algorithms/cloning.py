@@ -10,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.algorithms.base import steps_by_tick
 from sb3_ext.algorithms.data_parallel import DataParallelAlgorithm
 from sb3_ext.core.schedules import Schedule, parse_schedule, value_at
 from sb3_ext.experience.recordings.arrays import Arrays
@@ -154,20 +155,20 @@ class CloningAlgorithm(DataParallelAlgorithm):
         return self._course, warm_start.recorded_steps(self._course.library.n_decisions)
 
     def _take_lesson(self, callback: BaseCallback, n_ticks: int) -> bool:
-        """Its decisions count as steps, in as many ticks as a rollout has, since callbacks go by their calls."""
+        """Its decisions count as steps."""
         assert self.warm_start is not None
         course, length = self._course_and_length()
         self._rollout_progress = self._current_progress_remaining
         self._lesson_rate = value_at(self.warm_start.learning_rate, 1 - self.studied_steps / max(length, 1))
         left = max(length - self.studied_steps, 0)
         callback.on_rollout_start()
-        lesson = course.lesson(min(n_ticks * self.n_envs, left))
         n_envs = self.n_envs
+        lesson = course.lesson(min(n_ticks * n_envs, left))
         infos: list[dict[str, Any]] = [{} for _ in range(n_envs)]
         callback.update_locals({"rewards": np.zeros(n_envs), "dones": np.zeros(n_envs, bool), "infos": infos})
-        for share in np.diff(np.linspace(0, min(lesson.n_decisions, left), n_ticks + 1).round()).tolist():
-            self.num_timesteps += int(share)
-            self.studied_steps += int(share)
+        for n_steps in steps_by_tick(min(lesson.n_decisions, left), n_ticks):
+            self.num_timesteps += n_steps
+            self.studied_steps += n_steps
             if not callback.on_step():
                 return False
         self._lesson = lesson

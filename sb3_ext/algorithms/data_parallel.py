@@ -6,9 +6,9 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.algorithms.learner import Update
 from sb3_ext.algorithms.learners import Learners
+from sb3_ext.algorithms.with_workers import AlgorithmWithWorkers
 from sb3_ext.distributed.torchrun import take_place
 from sb3_ext.experience.collector import Rollout
 from sb3_ext.experience.env_copies import shares_of
@@ -18,7 +18,7 @@ from sb3_ext.util.errors import InputError, warn
 MOST_LEARNERS = 1024
 
 
-class DataParallelAlgorithm(MaskedAlgorithm):
+class DataParallelAlgorithm(AlgorithmWithWorkers):
     """The other learners start with the first rollout of `learn`, and end with it."""
 
     #: The attributes that hold decisions from one update to the next. Each learner keeps its own rows of them.

@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
 from sb3_ext.algorithms.settings import MOST_SAMPLES, MOST_STEPS_AHEAD, check_buffer_kwargs, count, number, optional
+from sb3_ext.algorithms.with_workers import AlgorithmWithWorkers
 from sb3_ext.experience.collector import Played, Rollout, kept_part
 from sb3_ext.experience.replay_buffer import CompactReplayBuffer
 from sb3_ext.util.errors import InputError, as_count, check_choice
@@ -26,7 +27,7 @@ def _as_train_freq(name: str, value: Any) -> TrainFreq:
     return TrainFreq(as_count(name, frequency), TrainFrequencyUnit(unit))
 
 
-class MaskedOffPolicyAlgorithm(MaskedAlgorithm):
+class MaskedOffPolicyAlgorithm(AlgorithmWithWorkers):
     """Comes before SB3's `OffPolicyAlgorithm`, or a subclass of it."""
 
     checks: ClassVar = {

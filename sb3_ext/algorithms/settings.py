@@ -64,7 +64,7 @@ _BUILT_IN = {
     "seed": "Call set_random_seed().",
 }
 
-_OF_SOME = ("rollout_workers",)  # every algorithm has the attribute
+_OF_SOME = ("rollout_workers",)  # an algorithm may inherit the attribute without the setting
 
 
 class CheckedAlgorithm(BaseAlgorithm):

@@ -171,7 +171,7 @@ class MARS(MaskedAlgorithm):
         if name == "deterministic":
             self.policy.actor.is_greedy = self.deterministic
         if name in ("n_jobs", "env"):
-            self._dismiss_workers()
+            self._dismiss_crew()
 
     def _setup_learn(
         self, total_timesteps: int, callback: Any = None, reset_num_timesteps: bool = True, *args: Any
@@ -184,10 +184,14 @@ class MARS(MaskedAlgorithm):
     def _new_crew(self) -> Crew:
         return Crew(ground_for(self._collector), n_cores() if self.n_jobs == _ALL_CORES else self.n_jobs)
 
-    def _dismiss_workers(self) -> None:
+    def _dismiss_crew(self) -> None:
         if self._crew is not None:
             self._crew.close()
         self._crew = None
+
+    def _end_learning(self) -> None:
+        self._dismiss_crew()
+        super()._end_learning()
 
     # A generation
 
