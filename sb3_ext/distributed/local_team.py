@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch as th
@@ -22,6 +23,19 @@ from sb3_ext.util.processes import guard
 _BYTES_A_PROCESS = 200 * 2**20  # at least, since each imports torch
 _SECONDS_BETWEEN_LOOKS = 0.02
 _SECONDS_TO_END = 5
+_SWEEPER = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+
+
+@contextmanager
+def _swept_folder() -> Iterator[str]:
+    """A temporary one. If this process is killed, the input of a small one closes, which then removes the folder."""
+    with tempfile.TemporaryDirectory(prefix="sb3_ext-") as folder:
+        command = [sys.executable, "-I", "-S", "-c", _SWEEPER, folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as sweeper:
+            try:
+                yield folder
+            finally:
+                sweeper.kill()  # a fork of this process would hold its input open
 
 
 class LocalTeam(Team):
@@ -32,7 +46,7 @@ class LocalTeam(Team):
         self._count = count
         self._processes: list[subprocess.Popen] = []
         with ExitStack() as resources:
-            folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="sb3_ext-"))
+            folder = resources.enter_context(_swept_folder())
             self._store_file = str(Path(folder, "store"))
             self._store = dist.FileStore(self._store_file)
             resources.callback(self._end_followers)

@@ -104,9 +104,12 @@ def test_a_run_stops_when_a_learner_dies_and_resumes_with_fewer_that_end_with_th
     steps_before = steps_saved(tmp_path / RUN)
     with started(*RESUME, RUN, "--learners", "2") as process:
         family = family_once_training(process, tmp_path / RUN, steps_before)
-        assert len(followers(family)) == 1
+        (follower,) = followers(family)
+        (store_file,) = (Path(word) for word in follower.cmdline() if word.endswith("store"))
+        assert store_file.exists()
         process.kill()
     assert not survivors(family)
+    assert not store_file.parent.exists()
     assert steps_saved(tmp_path / RUN) > steps_before > 0
 
 
