@@ -17,6 +17,7 @@ from sb3_ext.core.preprocessing import Observation
 from sb3_ext.experience.ledger import NONE, Ledger, Settled
 from sb3_ext.policies.base import with_mask
 from sb3_ext.util.capacity import check_memory
+from sb3_ext.util.errors import InputError
 
 _RECORD = np.dtype(
     [
@@ -232,6 +233,8 @@ class CompactReplayBuffer(ReplayBuffer):
         )
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Transitions:  # type: ignore[override]
+        if not self.can_sample():
+            raise InputError("The replay buffer holds no finished transition yet, so there is nothing to sample.")
         places = np.random.randint(self.size(), size=batch_size)
         while len(unready := np.flatnonzero(~self._records["is_ready"][places])):
             places[unready] = np.random.randint(self.size(), size=len(unready))

@@ -48,6 +48,13 @@ def test_with_everything_legal_the_loss_and_gradients_equal_qrdqns():
     th.testing.assert_close(*results, atol=1e-6, rtol=1e-5)
 
 
+def test_a_buffer_with_only_an_open_decision_refuses_to_sample():
+    model = MQRDQN("MlpPolicy", "CartPole-v1", train_freq=1, policy_kwargs={"n_quantiles": 2}).learn(1)
+    assert model.replay_buffer.size() == 1
+    with pytest.raises(InputError, match="no finished transition"):
+        model.replay_buffer.sample(4)
+
+
 def test_the_target_is_the_best_action_that_is_legal_in_the_next_state():
     env = MaskInObservation(Match())
     model = MQRDQN("MlpPolicy", env, gamma=0.5, learning_starts=99, policy_kwargs={"n_quantiles": 2}, seed=0).learn(40)
