@@ -8,6 +8,7 @@ import numpy as np
 from stable_baselines3.common.logger import Logger
 
 _MOST_MAPS_ON_CONSOLE = 16
+_LONGEST_KEY_ON_CONSOLE = 35  # it cuts longer ones, and then refuses two that have become equal
 
 
 class MatchLog:
@@ -31,8 +32,9 @@ class MatchLog:
 
     def record(self, logger: Logger) -> None:
         n_maps = sum(key.startswith("map_score/") for key in self._recent)
-        for_files_only = ("reward/", "match_up/", *["map_score/"] * (n_maps > _MOST_MAPS_ON_CONSOLE))
+        for_files_only: tuple[str, ...] = ("reward/", "match_up/")
+        if n_maps > _MOST_MAPS_ON_CONSOLE:
+            for_files_only += ("map_score/",)
         for key, values in self._recent.items():
-            # The console cuts long keys, and then refuses two that have become equal.
-            on_console = not key.startswith(for_files_only) and len(key) < 36
+            on_console = not key.startswith(for_files_only) and len(key) <= _LONGEST_KEY_ON_CONSOLE
             logger.record(key, float(np.mean(values)), exclude=None if on_console else ("stdout", "log"))

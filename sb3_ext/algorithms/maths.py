@@ -27,7 +27,8 @@ def quantile_loss(quantiles: th.Tensor, targets: th.Tensor) -> th.Tensor:
         slopes = errors.clamp(-1, 1)
         # An error above zero weighs `level`, and one below 1 - `level`.
         weighted = slopes.abs().mul_(levels[:, None] - 0.5).add_(slopes, alpha=0.5)
-        loss, gradient = th.dot(weighted.flatten(), errors.sub_(slopes, alpha=0.5).flatten()), -weighted.sum(dim=2)
+        loss = th.dot(weighted.flatten(), errors.sub_(slopes, alpha=0.5).flatten())
+        gradient = -weighted.sum(dim=2)
     return (loss + (gradient * (quantiles - quantiles.detach())).sum()) / targets.numel()
 
 

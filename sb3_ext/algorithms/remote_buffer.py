@@ -60,14 +60,16 @@ class RemoteBuffer:
     def reanalyse_meanwhile(self, planner: Planner, count: int) -> None:
         """Take in the last job's results, and start the next."""
         if self._reanalysing is not None:
-            (deaths, stamps), result = self._reanalysing, self._reanalyser.next_result()
+            deaths, stamps = self._reanalysing
+            result = self._reanalyser.next_result()
             if result is not None and deaths == self._workers.replaced:
                 self.refresh(stamps, pickle.loads(result))
         self._reanalysing = None
         if (chosen := self.to_reanalyse(count)) is not None:
-            (stamps, batch), latest = chosen, copy.deepcopy(planner).cpu()
+            stamps, batch = chosen
+            latest = copy.deepcopy(planner).cpu()
             self._reanalyser.give_idle_ones(cloudpickle.dumps(lambda _: reanalysed(latest, batch), protocol=5))
-            self._reanalysing = self._workers.replaced, stamps
+            self._reanalysing = (self._workers.replaced, stamps)
 
     def fetch(self) -> HistoryBuffer:
         """A copy."""

@@ -16,7 +16,6 @@ from sb3_ext.core.preprocessing import Preprocessing
 from sb3_ext.core.schedules import Schedule, parse_schedule
 from sb3_ext.core.sight import differences
 from sb3_ext.core.wrappers import preprocessing_of
-from sb3_ext.networks.network import Network
 from sb3_ext.policies.actor_critic import ActorCritic
 from sb3_ext.policies.policies import MaskedPolicy
 from sb3_ext.storage import checkpoints
@@ -59,7 +58,7 @@ def _reads_what_is_kept(teacher: ActorCritic, pupil: ActorCritic) -> bool:
     """The rollout buffer holds only what the pupil's network has packed, and the pupil's recurrent states."""
     if teacher.state_shape not in (None, pupil.state_shape):
         return False
-    if type(pupil.network).pack is Network.pack:
+    if pupil.network.keeps_whole_observations:
         return True
     return type(teacher.network).pack is type(pupil.network).pack and teacher.network.view() == pupil.network.view()
 

@@ -23,7 +23,9 @@ class Workers:
     """
 
     def __init__(self, count: int, plan: Callable[[int], Callable[[], Worker]]) -> None:
-        self._ray, self._plan, self.count = connect(), plan, count
+        self._ray = connect()
+        self._plan = plan
+        self.count = count
         # With no claim on a CPU, a replacement always finds a place on the nodes that are left.
         # They claim one byte, since Ray places actors that claim nothing at random, whatever their strategy.
         self._host_class = self._ray.remote(num_cpus=0, memory=1, scheduling_strategy="SPREAD")(_Host)
@@ -48,7 +50,8 @@ class Workers:
     def next_result(self) -> Any | None:
         """That of the first worker to finish, or None if it died. Either way, it is idle afterwards."""
         (job,), _ = self._ray.wait(list(self._jobs))
-        index, errors = self._jobs.pop(job), self._ray.exceptions
+        index = self._jobs.pop(job)
+        errors = self._ray.exceptions
         try:
             result = self._ray.get(job)
         except errors.RayTaskError as error:

@@ -20,7 +20,6 @@ from sb3_ext.core.sight import Lens, records_of
 from sb3_ext.core.spaces import mask_shape
 from sb3_ext.core.unit_lists import Choices
 from sb3_ext.core.wrappers import preprocessing_of
-from sb3_ext.networks.network import Network
 from sb3_ext.policies.actor import Actor
 from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.base import NetworkPolicy, with_mask
@@ -72,7 +71,7 @@ OrdersT = TypeVar("OrdersT", bound=Orders)
 
 def kept_part(actor: Actor, observation: Observation) -> Observation:
     """Only what the network reads of an observation with flat actions."""
-    if type(actor.network).pack is Network.pack:
+    if actor.network.keeps_whole_observations:
         return observation
     entries = actor.pack(observation).per_row
     return {"mask": observation["mask"], **{name: values.numpy() for name, values in entries.items()}}

@@ -18,6 +18,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from sb3_ext.core.wrappers import VecObsFrameStack
 from sb3_ext.util.errors import InputError
 
+Moments = tuple[np.ndarray, np.ndarray, float]  # a mean, a variance and a count
+
 # The constructor's arguments that each wrapper keeps under the same names.
 _WRAPPER_SETTINGS: dict[type, tuple[str, ...]] = {
     vec_env.VecMonitor: ("info_keywords",),
@@ -65,8 +67,9 @@ def env_builder(env: Any, rows: range, setting: str) -> Callable[[], VecEnv]:
             f"{setting} cannot copy a {type(env).__name__}. They take one of our games or a DummyVecEnv, "
             f"under any of {', '.join(wrapper.__name__ for wrapper in _WRAPPER_SETTINGS)}."
         )
+    file = io.BytesIO()
     try:
-        _PicklerWithoutLogFiles(file := io.BytesIO()).dump([env.envs[row] for row in rows])
+        _PicklerWithoutLogFiles(file).dump([env.envs[row] for row in rows])
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(f"{setting} need an env that can be pickled: {error}.") from None
     return partial(_unpickled_env, file.getvalue())
@@ -103,18 +106,18 @@ class Statistics(NamedTuple):
         if self.obs_rms is not None:
             normalizer.obs_rms = copy.deepcopy(self.obs_rms)
 
-    def seen_since(self, normalizer: VecNormalize) -> list[tuple[np.ndarray, np.ndarray, float]]:
+    def seen_since(self, normalizer: VecNormalize) -> list[Moments]:
         """What a normaliser has seen since these were copied to it."""
         now = Statistics.of(normalizer)
         assert now is not None
         return [moments_between(before, after) for before, after in zip(self._all(), now._all(), strict=True)]
 
-    def add(self, seen: list[tuple[np.ndarray, np.ndarray, float]]) -> None:
+    def add(self, seen: list[Moments]) -> None:
         for moments, more in zip(self._all(), seen, strict=True):
             moments.update_from_moments(*more)
 
 
-def moments_between(before: RunningMeanStd, after: RunningMeanStd) -> tuple[np.ndarray, np.ndarray, float]:
+def moments_between(before: RunningMeanStd, after: RunningMeanStd) -> Moments:
     """The mean, variance and count of what was seen in between: `update_from_moments`, backwards."""
     if (count := after.count - before.count) <= 0:
         return before.mean, before.var, 0

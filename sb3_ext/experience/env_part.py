@@ -8,7 +8,7 @@ import torch as th
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize, unwrap_vec_wrapper
 
 from sb3_ext.experience.collector import Collector, Orders, Played, Rollout
-from sb3_ext.experience.env_copies import Statistics
+from sb3_ext.experience.env_copies import Moments, Statistics
 from sb3_ext.policies.base import NetworkPolicy
 
 MakeCollector = Callable[[VecEnv, Any], Collector]  # from an env and a policy
@@ -26,7 +26,7 @@ class Account(NamedTuple):
     """What the learner's own env and logs need to know of a part's rollout."""
 
     ticks: list[Tick]
-    moments: list[tuple[np.ndarray, np.ndarray, float]]  # of what it saw
+    moments: list[Moments]  # of what it saw
     game_seconds: float
 
     @property

@@ -49,7 +49,7 @@ class Turner:
         network = actor.network
         view = network.view()
         for symmetry in symmetries:
-            if type(network).pack is Network.pack and keeps_shape(symmetry, network, grid):
+            if network.keeps_whole_observations and keeps_shape(symmetry, network, grid):
                 self.turns.append((symmetry, None))
             elif isinstance(view, Window) and (sources := _sources_in_window(symmetry, view, shape[-1])) is not None:
                 self.turns.append((symmetry, sources))

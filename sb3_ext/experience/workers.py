@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.distributed.workers import Workers
 from sb3_ext.experience.collector import Collector, Orders
-from sb3_ext.experience.env_copies import Statistics, shares_of
+from sb3_ext.experience.env_copies import Moments, Statistics, shares_of
 from sb3_ext.experience.env_part import EnvPart, MakeCollector, Weights, weights_of, write_to_monitor_file
 from sb3_ext.experience.shared_pool import state_on_cpu
 from sb3_ext.policies.base import NetworkPolicy
@@ -29,7 +29,7 @@ class Job(NamedTuple):
 
 
 class Report(NamedTuple):
-    """A worker's rollout."""
+    """A worker's rollout. Of its `Account`, the ticks stay behind, since nothing replays them."""
 
     version: int
     orders: Orders
@@ -37,7 +37,7 @@ class Report(NamedTuple):
     n_steps: int
     experience: Any
     episodes: list[dict[str, Any]]  # the infos of those that ended
-    moments: list[tuple[np.ndarray, np.ndarray, float]]  # of what it saw
+    moments: list[Moments]  # of what it saw
     seconds: float
 
 
@@ -123,7 +123,10 @@ class RolloutWorkers:
             self._take_in(report, job.statistics)
             sizes.append(len(contents))
             is_fresh = self._version - report.version <= max_staleness
-            (kept if is_fresh and orders.can_use(report.orders) else dropped).append(report)
+            if is_fresh and orders.can_use(report.orders):
+                kept.append(report)
+            else:
+                dropped.append(report)
         if max_staleness:  # they play on while the learner trains
             self._workers.give_idle_ones(job)
 

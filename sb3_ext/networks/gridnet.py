@@ -10,7 +10,8 @@ from sb3_ext.core.packing import Packed
 from sb3_ext.networks.network import BoardNetwork, Input, as_float, mlp
 from sb3_ext.util.errors import InputError, as_count, check_flag
 
-_ENCODER, _DECODER = (32, 64, 128, 256), (256, 128, 64, 32)
+_ENCODER = (32, 64, 128, 256)
+_DECODER = (256, 128, 64, 32)
 _PATCH = 2 ** len(_ENCODER)  # the side of the square of tiles that becomes one embedding
 
 
@@ -51,16 +52,19 @@ class GridNet(GridEncoder):
         for sizes in pairwise(_DECODER):
             self.decoder.extend([nn.ConvTranspose2d(*sizes, 3, stride=2, padding=1, output_padding=1), nn.ReLU()])
         self.critic = mlp((_ENCODER[-1], 128))
-        self.cell_features, self.board_features = 9 * _DECODER[-1], 128
+        self.cell_features = 9 * _DECODER[-1]
+        self.board_features = 128
 
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         embedding = self.embed(batch)
         half = self.decoder(embedding).permute(0, 2, 3, 1)  # [B, h, w, 32], at half the board's size
         _, height, width, _ = half.shape
-        cell, board_width = batch.per_cell["cell"], batch.per_row["obs"].shape[2]
+        cell = batch.per_cell["cell"]
+        board_width = batch.per_row["obs"].shape[2]
         # With stride 2 and padding 1, tap k of output y reads input (y + 1 - k) / 2, where that is whole.
         offsets = 1 - th.arange(3, device=cell.device)
-        ys, xs = (cell // board_width)[:, None, None] + offsets[:, None], (cell % board_width)[:, None, None] + offsets
+        ys = (cell // board_width)[:, None, None] + offsets[:, None]
+        xs = (cell % board_width)[:, None, None] + offsets
         is_read = (ys % 2 == 0) & (xs % 2 == 0) & (ys < 2 * height) & (xs < 2 * width)  # [N, 3, 3]
         tiles = (batch.rows[:, None, None] * height + ys // 2) * width + xs // 2
         with_zeros = nn.functional.pad(half.flatten(0, 2), (0, 0, 1, 0))
@@ -73,7 +77,8 @@ class LinearCriticNet(GridNet):
 
     def __init__(self, inputs: Mapping[str, Input], grid: tuple[int, ...], unit_values: bool = False) -> None:
         super().__init__(inputs, grid, unit_values)
-        self.critic, self.board_features = nn.Sequential(), _ENCODER[-1]
+        self.critic = nn.Sequential()
+        self.board_features = _ENCODER[-1]
 
     def embed(self, batch: Packed) -> th.Tensor:
         return nn.functional.normalize(super().embed(batch), dim=1)
@@ -93,7 +98,8 @@ class LinearActorNet(GridEncoder):
                 f"LinearActorPolicy needs a 16x16 board, one cell for each of its 256 numbers; this one is "
                 f"{grid[0]}x{grid[1]}. GridNetPolicy and LinearCriticPolicy take any size."
             )
-        self.cell_features, self.board_features = as_count("controller_width", controller_width), _ENCODER[-1]
+        self.cell_features = as_count("controller_width", controller_width)
+        self.board_features = _ENCODER[-1]
         self.controller = mlp((1, self.cell_features))
 
     def forward(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:

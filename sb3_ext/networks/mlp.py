@@ -67,17 +67,21 @@ class TowerNetwork(Network):
         towers = net_arch if isinstance(net_arch, Mapping) else {"pi": net_arch, "vf": net_arch}
         check_keys("net_arch key", towers, ("pi", "vf"))
         actor_sizes, critic_sizes = ((width, *as_counts("net_arch", towers.get(key, ()))) for key in ("pi", "vf"))
-        self.actor, self.critic = mlp(actor_sizes, activation_fn), mlp(critic_sizes, activation_fn)
-        self.cell_features, self.board_features = actor_sizes[-1], critic_sizes[-1]
+        self.actor = mlp(actor_sizes, activation_fn)
+        self.critic = mlp(critic_sizes, activation_fn)
+        self.cell_features = actor_sizes[-1]
+        self.board_features = critic_sizes[-1]
         # On a grid, each cell reads the shared features through its own gains and offsets.
         self.cell_codes = nn.Embedding(math.prod(grid), 2 * self.cell_features) if grid else None
 
     def use_one_tower(self, tower: str) -> None:
         if tower == "vf" and self.critic is not None:
-            self.actor, self.cell_features = self.critic, self.board_features
+            self.actor = self.critic
+            self.cell_features = self.board_features
             if self.cell_codes is not None:
                 self.cell_codes = nn.Embedding(self.cell_codes.num_embeddings, 2 * self.cell_features)
-        self.critic, self.board_features = None, self.cell_features
+        self.critic = None
+        self.board_features = self.cell_features
 
     def features(self, batch: Packed) -> tuple[th.Tensor, th.Tensor]:
         """[B, F] for the actor's tower, and for the critic's."""

@@ -53,6 +53,10 @@ class Network(nn.Module):
         """Drop what `forward` does not read. The result is what buffers keep; packing it again changes nothing."""
         return batch
 
+    @property
+    def keeps_whole_observations(self) -> bool:
+        return type(self).pack is Network.pack
+
     def view(self) -> View | None:
         """What a game may list in place of its observation, if that is all that `pack` reads."""
         return None

@@ -36,7 +36,8 @@ class UNet(ConvolutionalNetwork):
         self.merges = nn.ModuleList(conv(2 * fine, fine, self.padding_mode) for fine, _ in levels[::-1])
 
     def body(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-        features, skips = self.top(features), []
+        features = self.top(features)
+        skips = []
         for down in self.downs:
             skips.append(features)
             features = down(nn.functional.max_pool2d(features, 2, ceil_mode=True))

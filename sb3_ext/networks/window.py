@@ -53,7 +53,8 @@ class WindowNetwork(BoardNetwork):
         if self.window % 2 == 0:
             raise InputError(f"window must be odd, got {window}.")
         self.window_planes = as_count("window_planes", window_planes or self.n_planes, 1, self.n_planes)
-        wide, narrow = self.plane_scale[: self.window_planes], self.plane_scale[self.window_planes :]
+        wide = self.plane_scale[: self.window_planes]
+        narrow = self.plane_scale[self.window_planes :]
         self.far_view = parse_far_view(Window(self.window, self.window_planes), far_planes, far_blocks, self.n_planes)
         far = th.full((0 if self.far_view is None else self.far_view.n_values,), LEVEL_SCALE)
         self.register_buffer("input_scale", th.cat([wide.repeat(self.window**2), narrow, far]), persistent=False)

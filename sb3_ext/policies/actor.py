@@ -17,7 +17,8 @@ class Actor(nn.Module):
 
     def __init__(self, network: Network, layout: ActionLayout) -> None:
         super().__init__()
-        self.network, self.layout = network, layout
+        self.network = network
+        self.layout = layout
 
     def pack(self, observation: Mapping[str, np.ndarray]) -> Packed:
         return self.network.pack(Packed.from_observation(observation))

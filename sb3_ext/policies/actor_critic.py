@@ -73,7 +73,8 @@ class ActorCritic(Actor):
 
     def forward(self, batch: Packed) -> Heads:
         batch = self.network.pack(batch).to(self.value_net.weight.device)
-        (cells, board), states = self.network(batch), None
+        cells, board = self.network(batch)
+        states = None
         if self.memory is not None:
             cells, board, states = self.memory(cells, board, batch)
         logits = self.action_net(cells)

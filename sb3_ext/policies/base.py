@@ -227,18 +227,21 @@ class NetworkPolicy(BasePolicy):
         if "mask" not in given and action_masks is None:
             action_masks = self._mask_elsewhere(given)
         shapes = {"mask": mask_shape(self.action_space)} if "mask" in given else {}
-        batch, is_batch = {name: np.asarray(given[name]) for name in shapes}, False
+        batch = {name: np.asarray(given[name]) for name in shapes}
+        is_batch = False
         for name, space in entries_of(self.observation_space).items():
             if name == "mask":
                 continue
             if name not in given:
                 raise InputError(f"The observation has no {name!r}; the policy expects {self.observation_space}.")
-            value, shapes[name] = np.asarray(given[name]), space.shape or ()
+            value = np.asarray(given[name])
+            shapes[name] = space.shape or ()
             batch[name] = maybe_transpose(value, space) if is_image_space(space) else value
         fixed = self.network_class.fixed_shapes({"mask": mask_shape(self.action_space), **shapes})
         for name, shape in shapes.items():
             is_batch = batch[name].ndim > len(shape)
-            batch[name] = batch[name] if is_batch else batch[name][None]
+            if not is_batch:
+                batch[name] = batch[name][None]
             n_free = len(shape) - len(fixed[name])
             if batch[name].shape[1 + n_free :] != fixed[name]:
                 raise InputError(

@@ -20,7 +20,8 @@ class Memory(nn.Module):
         if starts is None:
             outputs, last = self.lstm(board[None], tuple(states.transpose(0, 1).contiguous().split(1)))
             return outputs[0], th.cat(last).transpose(0, 1)
-        first_rows, sequences = starts.nonzero()[:, 0], starts.cumsum(0) - 1
+        first_rows = starts.nonzero()[:, 0]
+        sequences = starts.cumsum(0) - 1
         times = th.arange(len(board), device=board.device) - first_rows[sequences]
         # Padding comes after a sequence's end, so it changes nothing that is read.
         padded = board.new_zeros((int(times.max()) + 1, len(first_rows), board.shape[1]))
@@ -36,7 +37,8 @@ class Memory(nn.Module):
         """
         states = batch.per_row[STATE] if STATE in batch.per_row else board.new_zeros((len(board), *self.state_shape))
         recalled, states = self._recall(board, states, batch.per_row.get(STARTS))
-        own, passed_on = cells[:, : self.cell_features], cells[:, self.cell_features :]
+        own = cells[:, : self.cell_features]
+        passed_on = cells[:, self.cell_features :]
         own = own + self.to_cells(th.cat([own, recalled.index_select(0, batch.rows)], dim=1))
         cells = th.cat([own, passed_on], dim=1)
         return cells, board + self.to_board(th.cat([board, recalled], dim=1)), states

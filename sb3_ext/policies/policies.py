@@ -106,7 +106,8 @@ class MaskedPolicy(NetworkPolicy, MaskableActorCriticPolicy):  # type: ignore[ov
 
         With a `Packed` batch, as our buffer gives, `actions` are those of its acting cells.
         """
-        batch, n_components = self._pack(obs, action_masks), len(self.actor_critic.layout.nvec)
+        batch = self._pack(obs, action_masks)
+        n_components = len(self.actor_critic.layout.nvec)
         choices = actions if batch is obs else batch.gather(actions.cpu().numpy(), n_components)
         distribution, values, _ = self.heads(batch)
         log_prob = distribution.log_prob(choices.reshape(-1, n_components).to(self.device))

@@ -33,7 +33,8 @@ class QuantileNetwork(Actor):
     def __init__(self, network: Network, layout: ActionLayout, n_quantiles: int) -> None:
         super().__init__(network, layout)
         network.use_one_tower("pi")
-        self.n_quantiles, self.head = n_quantiles, network.make_head(layout.n_options, n_quantiles)
+        self.n_quantiles = n_quantiles
+        self.head = network.make_head(layout.n_options, n_quantiles)
 
     def forward(self, batch: Packed | th.Tensor | dict[str, th.Tensor]) -> th.Tensor:
         """[B, Q, A], for a batch in which every row has a legal action. As in SB3, it may be `obs_to_tensor`'s."""

@@ -41,7 +41,8 @@ def _recast_records(records: th.Tensor, passable: th.Tensor) -> Tensors:
 class _Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.ask, self.answer = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width)), nn.Linear(width, width)
+        self.ask = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.answer = nn.Linear(width, width)
         self.think = nn.Sequential(nn.LayerNorm(width), *mlp((width, width)), nn.Linear(width, width))
 
     def forward(self, tokens: th.Tensor, alive: th.Tensor) -> th.Tensor:
@@ -74,12 +75,12 @@ class HexHead(nn.Module):
 
     def __init__(self, context: int, width: int, hex_width: int, depth: int) -> None:
         super().__init__()
-        self.depth, self.sizes = (
-            depth,
-            (context, N_STACKS * width, N_HEXES * HEX_FEATURES, N_HEXES, *self.sizes_of_more),
-        )
-        self.read_hex, self.read_context = nn.Linear(HEX_FEATURES, hex_width), nn.Linear(context, hex_width, bias=False)
-        self.score_hex, self.score_target = nn.Linear(hex_width, 2 * depth), nn.Linear(width, 2 * depth)
+        self.depth = depth
+        self.sizes = (context, N_STACKS * width, N_HEXES * HEX_FEATURES, N_HEXES, *self.sizes_of_more)
+        self.read_hex = nn.Linear(HEX_FEATURES, hex_width)
+        self.read_context = nn.Linear(context, hex_width, bias=False)
+        self.score_hex = nn.Linear(hex_width, 2 * depth)
+        self.score_target = nn.Linear(width, 2 * depth)
         self.score_context = nn.Linear(context, depth * (FIRST_ON_HEX + 1))  # retreat, wait, and all the others
         self.outputs = (self.score_hex, self.score_target, self.score_context)
         self.register_buffer("struck", th.tensor(STRUCK).flatten(), persistent=False)
@@ -127,11 +128,14 @@ class AttentionNetwork(Network):
     ) -> None:
         super().__init__()
         check_is_battle(self.policy_name, inputs, grid)
-        self.width, self.hex_width = as_count("width", width), as_count("hex_width", hex_width)
+        self.width = as_count("width", width)
+        self.hex_width = as_count("hex_width", hex_width)
         if self.width % HEAD_WIDTH:
             raise InputError(f"width must be a multiple of {HEAD_WIDTH}, got {width}.")
-        self.hex_heads, self.board_features = check_flag("hex_heads", hex_heads), 2 * self.width
-        self.features, self.read_stack = BattleFeatures(), mlp((STACK_FEATURES, self.width))
+        self.hex_heads = check_flag("hex_heads", hex_heads)
+        self.board_features = 2 * self.width
+        self.features = BattleFeatures()
+        self.read_stack = mlp((STACK_FEATURES, self.width))
         self.blocks = nn.ModuleList(_Block(self.width) for _ in range(as_count("blocks", blocks, 0)))
         self.actor, self.critic = (mlp((3 * self.width, self.board_features)) for _ in range(2))
         for_head = N_STACKS * self.width + N_HEXES * (HEX_FEATURES + 1) + sum(self.head_class.sizes_of_more)

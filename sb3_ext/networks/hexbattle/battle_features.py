@@ -13,8 +13,12 @@ from sb3_ext.core import hexes
 from sb3_ext.networks.network import Input
 from sb3_ext.util.errors import InputError
 
-N_STACKS, STACK_FEATURES, HEX_FEATURES = 2 * hexes.ARMY_SLOTS, 33, 18
-ALIVE, OWN, ACTIVE, SPEED = 0, 1, 2, 18  # among a stack's features; its speed is in tens
+N_STACKS = 2 * hexes.ARMY_SLOTS
+STACK_FEATURES = 33
+HEX_FEATURES = 18
+# Among a stack's features.
+ALIVE, OWN, ACTIVE = range(3)
+SPEED = 18  # in tens
 _WIDE_AT = hexes.PAIRS_AT + 2 * list(hexes.PAIR_LIMITS).index("wide") + 1
 TRAITS = ("waited", "wide", "flies", "strikes_twice", "no_melee_penalty", "breath", "blocks_retaliation")
 
@@ -29,7 +33,8 @@ def check_is_battle(policy: str, inputs: Mapping[str, Input], grid: tuple[int, .
 
 def records_of(values: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
     """The stacks' [B, 20, 98] and the hexes' [B, 165, 65]."""
-    stacks, field = values[:, : hexes.FIRST_HEX_VALUE], values[:, hexes.FIRST_HEX_VALUE :]
+    stacks = values[:, : hexes.FIRST_HEX_VALUE]
+    field = values[:, hexes.FIRST_HEX_VALUE :]
     return stacks.reshape(-1, hexes.N_RECORDS, hexes.STACK_VALUES), field.reshape(-1, hexes.N_HEXES, hexes.HEX_VALUES)
 
 
@@ -73,22 +78,26 @@ class BattleFeatures(nn.Module):
 
     def forward(self, values: th.Tensor) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
         """Stacks [B, 14, 33], first of all 1 for the living; hexes [B, 165, 18]; and each hex's stack, or 14."""
-        records, is_blocked = self.stack_records(values), 1 - records_of(values)[1][..., hexes.PASSABLE_AT]
+        records = self.stack_records(values)
+        is_blocked = 1 - records_of(values)[1][..., hexes.PASSABLE_AT]
         numbers = (records[..., hexes.PAIRS_AT + 1 :: 2] * self.limits).round()
         of = dict(zip(hexes.PAIR_LIMITS, numbers.unbind(dim=2), strict=True))  # each [B, 14]
-        alive, side = 1 - records[..., hexes.ID_AT], records[..., hexes.SIDE_AT + 2]
+        alive = 1 - records[..., hexes.ID_AT]
+        side = records[..., hexes.SIDE_AT + 2]
         active = alive * (of["queue"] == 0)
 
         def of_active(each: th.Tensor) -> th.Tensor:
             return (each * active).sum(dim=1, keepdim=True)
 
         own = alive * (side == of_active(side))
-        enemy, facing = alive - own, 1 - 2 * of_active(side)
+        enemy = alive - own
+        facing = 1 - 2 * of_active(side)
         front, rear = ends_of(records)
         to_hex = th.minimum(self.distances[front], self.distances[rear]) + 99 * (1 - alive[..., None])  # [B, 14, 165]
         between = th.minimum(*(to_hex.gather(2, end[:, None].expand(-1, N_STACKS, -1)) for end in (front, rear)))
         opposed = own[:, :, None] * enemy[:, None] + enemy[:, :, None] * own[:, None]  # [B, 14, 14]
-        has_shots, is_pinned = (of["shots"] > 0).float(), (opposed * (between == 1)).amax(dim=2)
+        has_shots = (of["shots"] > 0).float()
+        is_pinned = (opposed * (between == 1)).amax(dim=2)
         shoots = has_shots * (1 - is_pinned)
 
         worth = of["count"] * of["value"]
@@ -109,7 +118,8 @@ class BattleFeatures(nn.Module):
         answer = ((melee * active[:, None]).sum(dim=2) * (1 - killed)).clamp(max=1) * 10 * of_active(share) * answers
         reaches = th.maximum((between <= of["speed"][..., None] + 1).float(), shoots[..., None])
         at_once = gains * reaches
-        away, speed = (between * active[:, None]).sum(dim=2), of["speed"]
+        away = (between * active[:, None]).sum(dim=2)
+        speed = of["speed"]
         stack_features = (
             *(alive, own, active, 4 * share, share.sqrt(), killed, gain, harm, answer),
             *(gains.amax(dim=2), gains.amax(dim=1), at_once.amax(dim=2), at_once.sum(dim=1) / 2),
@@ -121,8 +131,10 @@ class BattleFeatures(nn.Module):
         )
 
         # The steps that each stack would have to spare, were it to walk up to the hex with nothing in its way.
-        to_spare, walkers = (speed[..., None] + 1) - to_hex, enemy * (1 - shoots)
-        ally, near = own - active, 1 / (1 + to_hex)
+        to_spare = (speed[..., None] + 1) - to_hex
+        walkers = enemy * (1 - shoots)
+        ally = own - active
+        near = 1 / (1 + to_hex)
         weighted = (
             ((to_spare >= 0).float(), (walkers * harm, walkers / 2, 4 * ally * share)),
             ((to_spare >= -1).float(), (walkers * harm, walkers / 2)),

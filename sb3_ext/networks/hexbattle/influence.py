@@ -57,13 +57,19 @@ class InfluencePolicyHead(InfluenceHead):
     """
 
     handicaps: th.Tensor
-    _WAIT, _STRIKE, _MOVE, _DEFEND = -1, -1, -4.5, -2  # added to the logits; stored agents rely on them
+    # Added to the logits; stored agents rely on them.
+    _WAIT = -1
+    _STRIKE = -1
+    _MOVE = -4.5
+    _DEFEND = -2
 
     def __init__(self, context: int, width: int, hex_width: int, depth: int) -> None:
         super().__init__(context, width, hex_width, depth)
         handicaps = th.zeros(N_ACTIONS)
         on_hexes = handicaps[FIRST_ON_HEX:].view(N_HEXES, N_KINDS)
-        handicaps[WAIT], on_hexes[:, :MOVE], on_hexes[:, MOVE] = self._WAIT, self._STRIKE, self._MOVE
+        handicaps[WAIT] = self._WAIT
+        on_hexes[:, :MOVE] = self._STRIKE
+        on_hexes[:, MOVE] = self._MOVE
         self.register_buffer("handicaps", handicaps, persistent=False)
 
     def forward(self, features: th.Tensor) -> th.Tensor:
