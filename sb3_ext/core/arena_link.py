@@ -59,12 +59,11 @@ class ArenaLink(ABC):
     recipe: EnvRecipe
     load_agent: LoadAgent
     reward_weights: "SeatRewards"
-    _seats: np.ndarray
 
     @property
+    @abstractmethod
     def seats(self) -> np.ndarray:
         """[rows] the seat that each row now has in `game`."""
-        return self._seats
 
     def reward_mix(self) -> tuple[np.ndarray, float]:
         """The weights [R] of the game's rewards as they stand, and the share of the other side's that is taken off."""

@@ -1,8 +1,6 @@
 """A batch of matches with the learner in some seats, and everyone else played here."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -23,6 +21,7 @@ from sb3_ext.envs.opponents import POOL, SELF, Learner, Opponent, duels_in, matc
 from sb3_ext.envs.pool import Pool, Snapshot
 from sb3_ext.envs.rewards import RewardWeights, SeatRewards
 from sb3_ext.envs.seat_play import SeatPlay
+from sb3_ext.envs.seating_chart import SeatingChart
 from sb3_ext.envs.series import Series
 from sb3_ext.envs.turns import alternates, movers
 from sb3_ext.games.adapted import LoadPlayer
@@ -33,15 +32,6 @@ from sb3_ext.util.capacity import check_memory
 from sb3_ext.util.errors import InputError, as_count, check_choice, check_flag, check_keys, keywords_of, warn
 
 MAX_ENVS = 65_536
-
-
-@dataclass
-class _Sitting:
-    """One game at one table."""
-
-    side: int  # the learner's
-    opponent: str
-    snapshot: Snapshot | None = None
 
 
 class Step(NamedTuple):
@@ -143,11 +133,8 @@ class Arena(ArenaLink):
         self.learner: Learner | None = None
         #: Plays "self" while no learner is bound, for a bot that stands in the learner's place.
         self.stand_in: Opponent | str | None = None
-        self._first_rows = np.cumsum([0, *(table.n_rows for table in self.tables)])
-        self._sittings: dict[int, _Sitting] = {}
+        self._chart = SeatingChart(self.tables, game.seat_table, self.side)
         self._ticks_left = np.full(len(self.tables), np.inf)  # until a game is cut short to stagger the tables
-        self._seats = np.zeros(self.n_rows, np.int64)  # of each row
-        self._is_guest = np.ones(game.n_seats, bool)  # the seats that are no row
         self._returns = np.zeros((self.n_rows, len(game.reward_names)))
         self._play = SeatPlay(game)
         self._sheet = self._play.sheet
@@ -171,13 +158,17 @@ class Arena(ArenaLink):
         self._rng = np.random.default_rng(own)
         for stream in self._streams:
             stream.spawn(self.first_game)
-        self._games_begun = [self.first_game] * len(self.tables)
+        self._chart.count_from(self.first_game)
 
     # What an algorithm asks
 
     @property
     def game(self) -> Game:
         return self._game
+
+    @property
+    def seats(self) -> np.ndarray:
+        return self._chart.seats
 
     @property
     def pools(self) -> list[Pool]:
@@ -218,13 +209,13 @@ class Arena(ArenaLink):
 
     def bot_actions(self, bot: str) -> np.ndarray:
         self.check_teacher(bot)
-        return np.asarray(self.game.bot_actions(bot, self._seats), self._sheet.actions.dtype)
+        return np.asarray(self.game.bot_actions(bot, self.seats), self._sheet.actions.dtype)
 
     def can_list(self, view: View) -> bool:
         return self._play.can_list(view)
 
     def acting_units(self, view: View) -> ActingUnits:
-        return self.game.acting_units(self._seats, view)
+        return self.game.acting_units(self.seats, view)
 
     def map_scores(self) -> MapScores:
         return self.match_ups.scores()
@@ -248,37 +239,17 @@ class Arena(ArenaLink):
         """[rows, R] the sum of each of the game's rewards in each row's match so far, unweighted."""
         return self._returns
 
-    def _rows(self, match: int) -> slice:
-        return slice(self._first_rows[match], self._first_rows[match + 1])
-
-    def _first_member(self, match: int, side: int) -> int:
-        """Where a team has more seats than the learner can ever fill against others, its members take turns."""
-        seats = self._seat_table
-        if seats.team_sizes[side] == seats.most_rows(self.side):
-            return 0
-        return (match + self._games_begun[match]) // seats.n_sides % seats.team_sizes[side]
-
     def _begin(self, match: int) -> None:
-        table = self.tables[match]
-        n_sides = self._seat_table.n_sides
-        side = (match + self._games_begun[match]) % n_sides if self.side is None else self.side
-        opponent = table.opponent or self.leaning.draw(self._rng)
-        self._sittings[match] = _Sitting(side, opponent, self.pool.draw(self._rng) if opponent == POOL else None)
-        first_member = self._first_member(match, side)
-        self._games_begun[match] += 1
+        opponent = self.tables[match].opponent or self.leaning.draw(self._rng)
+        snapshot = self.pool.draw(self._rng) if opponent == POOL else None
+        side = self._chart.begin(match, opponent, snapshot).side
         self._ticks_left[match] = np.inf
-
-        rows = self._rows(match)
-        seats = self._seat_table.seats_in(match)
-        self._seats[rows] = self._seat_table.seats_from(match, side, first_member)[: table.n_rows]
-        self._play.forget(seats)
-        self._returns[rows] = 0
-        self._is_guest[seats] = True
-        self._is_guest[self._seats[rows]] = False
+        self._play.forget(self._seat_table.seats_in(match))
+        self._returns[self._chart.rows(match)] = 0
         bot = None if opponent in (SELF, POOL, *self._loaded) else opponent
         self.game.rngs[match] = np.random.default_rng(self._streams[match].spawn(1)[0])
         order_map(self.game, match, self.match_ups.draw(opponent, self._rng))
-        self.game.reset(match, tuple(None if each == side else bot for each in range(n_sides)))
+        self.game.reset(match, tuple(None if each == side else bot for each in range(self._seat_table.n_sides)))
 
     def reset(self) -> None:
         for match in range(len(self.tables)):
@@ -286,31 +257,21 @@ class Arena(ArenaLink):
             if self.stagger and match:
                 self._ticks_left[match] = np.ceil(self.stagger * match / len(self.tables))
 
-    def observe(self) -> Observation:
-        if not self._sittings:
+    def _check_begun(self) -> None:
+        if not self._chart.sittings:
             raise InputError("Call reset() before using the env.")
-        return self.game.observe(self._seats)
+
+    def observe(self) -> Observation:
+        self._check_begun()
+        return self.game.observe(self.seats)
 
     def observe_later(self) -> DeferredDict:
         """As `observe`, but nothing is encoded until it is read."""
-        return self._deferred(Deferred(self.game.observe_later(self._seats.copy())), slice(None))
+        return self._deferred(Deferred(self.game.observe_later(self.seats.copy())), slice(None))
 
     def _deferred(self, observation: Deferred[Observation], row: int | slice) -> DeferredDict:
         names = self.game.observation_space.spaces
         return DeferredDict({name: Deferred(_entry, observation, name, row) for name in names})
-
-    def _guests_to_move(self) -> dict[Any, np.ndarray]:
-        """Their seats, by who plays them."""
-        guests = defaultdict(list)
-        to_move = np.flatnonzero(self._is_guest & self.game.to_move())
-        matches = self._seat_table.match_of[to_move].tolist()
-        sides = self._seat_table.side_of[to_move].tolist()
-        for seat, match, side in zip(to_move.tolist(), matches, sides, strict=True):
-            sitting = self._sittings[match]
-            is_team_mate = side == sitting.side and not self._seat_table.is_cooperative
-            is_learner = is_team_mate or (sitting.opponent == POOL and sitting.snapshot is None)
-            guests[SELF if is_learner else sitting.snapshot or sitting.opponent].append(seat)
-        return {guest: np.array(seats) for guest, seats in guests.items()}
 
     def _opponent_for(self, guest: str | Snapshot) -> Opponent | str:
         """A string is one of the game's bots."""
@@ -324,29 +285,28 @@ class Arena(ArenaLink):
 
     def step(self, actions: np.ndarray | Choices) -> Step:
         """One tick of every match. Finished ones stay as they ended until `restart`."""
-        if not self._sittings:
-            raise InputError("Call reset() before using the env.")
+        self._check_begun()
         self._sheet.begin_tick()
         if isinstance(actions, Choices):
-            self._sheet.write_choices(self._seats, actions)
+            self._sheet.write_choices(self.seats, actions)
         else:
-            self._sheet.write(self._seats, actions)
-        for guest, seats in self._guests_to_move().items():
+            self._sheet.write(self.seats, actions)
+        for guest, seats in self._chart.guests_among(self.game.to_move()).items():
             self._play.ask(self._opponent_for(guest), seats, _source(guest))
 
         sides = movers(self.game) if self._reports_moves else None
         tick = self.game.step(self._sheet.actions)
         has_ended = np.logical_or(tick.terminated, tick.truncated)
         forfeits = {match: self.game.forfeit_in(match) for match in np.flatnonzero(has_ended).tolist()}
-        components = tick.rewards[self._seats]
-        rewards = self.reward_weights.of_seats(tick.rewards, self._seat_table)[self._seats]
+        components = tick.rewards[self.seats]
+        rewards = self.reward_weights.of_seats(tick.rewards, self._seat_table)[self.seats]
         for match, forfeit in forfeits.items():
-            self._forfeits.note(self._sittings[match].opponent, forfeit)
+            self._forfeits.note(self._chart.sittings[match].opponent, forfeit)
             if forfeit is not None:
-                components[self._rows(match)] = 0  # the game may have paid for a win
-                rewards[self._rows(match)] = 0
+                components[self._chart.rows(match)] = 0  # the game may have paid for a win
+                rewards[self._chart.rows(match)] = 0
         self._returns += components
-        step = Step(rewards, np.zeros(self.n_rows, bool), [{} for _ in self._seats])
+        step = Step(rewards, np.zeros(self.n_rows, bool), [{} for _ in self.seats])
         if self.game.reports_units and tick.units is not None:
             self._last_units = self._units_of_rows(tick.units)
         self._ticks_left -= 1
@@ -365,26 +325,24 @@ class Arena(ArenaLink):
     def _moves_made(self, sides: np.ndarray, has_ended: np.ndarray) -> Moves:
         if (sides < 0).any() or (movers(self.game) != self._seat_table.next_sides(sides))[~has_ended].any():
             raise InputError("This game's two players do not always move in turn. Set alternating to false.")
-        matches = self._seat_table.match_of[self._seats]
+        matches = self._seat_table.match_of[self.seats]
         actions = self._sheet.actions[self._seat_table.first_seats(matches, sides[matches])]
-        return Moves(self._first_rows[matches], actions)
+        return Moves(self._chart.first_rows[matches], actions)
 
     def _units_of_rows(self, units: Units) -> UnitRewards:
-        row_of_seat = np.full(self.game.n_seats, -1)
-        row_of_seat[self._seats] = np.arange(self.n_rows)
-        rows = row_of_seat[units.seats]
+        rows = self._chart.rows_of(units.seats)
         columns = (rows, units.ids, units.cells, self.unit_reward_weights(units.rewards), units.ended)
         return UnitRewards(*(np.asarray(column)[rows >= 0] for column in columns))
 
     def _end_rows(self, match: int, is_cut_short: bool, alive: np.ndarray, step: Step) -> None:
-        rows = self._rows(match)
+        rows = self._chart.rows(match)
         step.dones[rows] = True
-        for info, seat in zip(step.infos[rows], self._seats[rows], strict=True):
+        for info, seat in zip(step.infos[rows], self.seats[rows], strict=True):
             # Nothing is left to bootstrap for an agent that is already out.
             info["TimeLimit.truncated"] = is_cut_short and bool(alive[seat])
 
     def _record_margin(self, match: int, map_name: str | None, margin: float) -> None:
-        sitting = self._sittings[match]
+        sitting = self._chart.sittings[match]
         if sitting.snapshot is not None:
             sitting.snapshot.record(margin)
         if self.tables[match].opponent is None:
@@ -392,16 +350,16 @@ class Arena(ArenaLink):
         self.match_ups.record(sitting.opponent, map_name, margin)
 
     def _report_match(self, match: int, forfeit: str | None, infos: list[dict[str, Any]]) -> None:
-        sitting = self._sittings[match]
+        sitting = self._chart.sittings[match]
         map_name = map_among_several(self.game, match)
         if forfeit is None:
             standing = Standing.of(self.game, match)
             self._record_margin(match, map_name, standing.margin(sitting.side))
         else:
             standing = Standing.undecided(self._seat_table.n_sides)
-        rows = self._rows(match)
+        rows = self._chart.rows(match)
         for row in range(rows.start, rows.stop):
-            side = int(self._seat_table.side_of[self._seats[row]])
+            side = int(self._seat_table.side_of[self.seats[row]])
             stats = self.game.stats(match, side)
             rewards = dict(zip(self.game.reward_names, self._returns[row].tolist(), strict=True))
             infos[row] |= match_info(sitting.opponent, side, standing, forfeit, stats, rewards, map_name)
@@ -411,14 +369,14 @@ class Arena(ArenaLink):
         rows = np.flatnonzero(step.dones)
         lasts: list[Observation]
         if defers:
-            later = Deferred(self.game.observe_later(self._seats[rows]))
+            later = Deferred(self.game.observe_later(self.seats[rows]))
             lasts = [self._deferred(later, index) for index in range(len(rows))]
         else:
-            batch = self.game.observe(self._seats[rows])
+            batch = self.game.observe(self.seats[rows])
             lasts = [{name: values[index] for name, values in batch.items()} for index in range(len(rows))]
         for row, last in zip(rows, lasts, strict=True):
             step.infos[row]["terminal_observation"] = last
-        for match in np.flatnonzero(step.dones[self._first_rows[:-1]]):
+        for match in np.flatnonzero(step.dones[self._chart.first_rows]):
             self._begin(int(match))
 
     def pictures(self) -> list[np.ndarray]:

@@ -139,7 +139,7 @@ def test_a_decision_always_offers_more_than_waiting():
     env = make_vec_env(SMALL, 4, seed=0, opponents="self")
     for observation, *_ in play(env, at_random(env), 300):
         assert np.array_equal(observation["mask"].any(-1), observation["mask"][..., 1:6].any(-1))
-        assert np.array_equal(has_decision(observation["mask"]), env.game.to_move()[env.arena._seats])
+        assert np.array_equal(has_decision(observation["mask"]), env.game.to_move()[env.arena.seats])
 
 
 @pytest.mark.parametrize("bot", ["random", "randomAI", "randomBiasedAI", "workerRushAI", "lightRushAI"])
