@@ -114,7 +114,7 @@ class HungryGeese(sb3_ext.Game):
         return {"length": float(self.scores[match, side] % 100)}
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
-        """`greedy` takes the safe step that is nearest to food. If it has none, it takes any of the four."""
+        """`greedy` takes the safe step that is nearest to food. If it has none, it takes any that the mask allows."""
         if name != "greedy":
             return super().bot_actions(name, seats)
         matches = seats // N_GEESE
@@ -128,9 +128,11 @@ class HungryGeese(sb3_ext.Game):
         second_food = N_CELLS - 1 - self.food[matches, ::-1].argmax(axis=1, keepdims=True)
         distances = np.minimum(_DISTANCES[goals, first_food], _DISTANCES[goals, second_food])
         directions = np.where(is_unsafe, np.inf, distances).argmin(axis=1)
-        for row in np.flatnonzero(is_unsafe.all(axis=1)):
-            directions[row] = self.rngs[matches[row]].integers(4)
-        return (directions - headings) % 4
+        actions = (directions - headings) % 4
+        is_boxed_in = is_unsafe.all(axis=1)
+        if is_boxed_in.any():  # Kaggle's takes any of the four, but a teacher must keep to the mask
+            actions[is_boxed_in] = super().bot_actions("random", seats[is_boxed_in])
+        return actions
 
     def render(self, match: int) -> np.ndarray:
         geese = self.geese[match]
