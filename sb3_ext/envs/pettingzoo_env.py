@@ -50,9 +50,9 @@ class _OneMatch(Screen):
         self.agents = self.possible_agents[:]
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
-        view = self.game.observe(np.array([self.possible_agents.index(agent)]))
+        view = self.game.observe_seat(self.possible_agents.index(agent))
         view["mask"] = view["mask"].astype(np.int8)
-        return {_RENAMED.get(name, name): values[0] for name, values in view.items()}
+        return {_RENAMED.get(name, name): values for name, values in view.items()}
 
     def _movers(self) -> list[str]:
         return [self.possible_agents[seat] for seat in np.flatnonzero(self.game.to_move())]
@@ -100,9 +100,13 @@ class GameAECEnv(_OneMatch, AECEnv):
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> None:
         self._begin(seed)
-        self.rewards, self._cumulative_rewards, self.infos = self._for_all(0.0), self._for_all(0.0), self._for_all({})
-        self.terminations, self.truncations = self._for_all(False), self._for_all(False)
-        self._skip_agent_selection, self._waiting = None, self._movers()
+        self.rewards = self._for_all(0.0)
+        self._cumulative_rewards = self._for_all(0.0)
+        self.infos = self._for_all({})
+        self.terminations = self._for_all(False)
+        self.truncations = self._for_all(False)
+        self._skip_agent_selection = None
+        self._waiting = self._movers()
         self._select()
 
     def _select(self) -> None:
@@ -110,7 +114,8 @@ class GameAECEnv(_OneMatch, AECEnv):
             rewards, terminated, truncated = self._tick()
             for agent, reward in zip(self.possible_agents, rewards.tolist(), strict=True):
                 self.rewards[agent] += reward
-            self.terminations, self.truncations = self._for_all(terminated), self._for_all(truncated)
+            self.terminations = self._for_all(terminated)
+            self.truncations = self._for_all(truncated)
             self._waiting = self.agents[:] if terminated or truncated else self._movers()
         self.agent_selection = self._waiting.pop(0)
         self._accumulate_rewards()

@@ -68,7 +68,7 @@ def _ask(who: str, answers: Mapping[str, Action]) -> Action:
 def ask_action(game: Game, seat: int) -> np.ndarray:
     """A whole legal action, with one question for each choice in it. A seat that has no decision is not asked."""
     layout = action_layout(game.action_space)
-    observation = {name: values[0] for name, values in game.observe(np.array([seat])).items()}
+    observation = game.observe_seat(seat)
     mask = observation["mask"]
     options = np.zeros((*mask.shape[:-1], len(layout.nvec)), np.int64)
     if mask.any():

@@ -137,6 +137,10 @@ class Game(Names, ABC):
     def step(self, actions: np.ndarray) -> Tick:
         """Advance every match by actions [S, *action_space.shape]; those of seats not to move are ignored."""
 
+    def observe_seat(self, seat: int) -> dict[str, np.ndarray]:
+        """What `observe` gives for this seat, without the batch's axis."""
+        return {name: values[0] for name, values in self.observe(np.array([seat])).items()}
+
     def winner(self, match: int) -> int | None:
         """The side that won a finished match, or None for a draw. A game defines this or `ranks`.
 
@@ -235,7 +239,7 @@ class Game(Names, ABC):
 
     def position_text(self, seat: int) -> str:
         """What a person in this seat may know of the match, for a terminal. By default, the seat's observation."""
-        return observation_text({name: values[0] for name, values in self.observe(np.array([seat])).items()})
+        return observation_text(self.observe_seat(seat))
 
     def action_for(self, match: int, gesture: str | tuple[int, int]) -> int | None:
         """The legal action that a key's name, or a click at (x, y) in the picture, stands for, if any."""

@@ -146,9 +146,8 @@ class _Futures:
         """Of a move in that row's tree, in the position in which it is made."""
         numbers = np.array([ply.node * self._n_trees + row])  # each simulation adds one position to each tree
         game = self._game_at(numbers)
-        seats = self._movers[numbers]
-        observation = {name: values[0] for name, values in game.observe(seats).items()}
-        return game.name_action(Decider((), 0, observation, int(seats[0]), is_current=True), (ply.action,))
+        seat = int(self._movers[numbers[0]])
+        return game.name_action(Decider((), 0, game.observe_seat(seat), seat, is_current=True), (ply.action,))
 
     def _play(self, parents: np.ndarray, actions: np.ndarray) -> tuple["Game", np.ndarray, np.ndarray]:
         """A game with these moves made, what each mover gained by its move [B], and who is to move next [B]."""
