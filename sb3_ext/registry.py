@@ -31,7 +31,8 @@ ALGORITHMS = {
     "mars": "sb3_ext.algorithms.mars:MARS",
 }
 # Added to a seed, these give games that no training run has: SB3's seeds lie below 2**32.
-VALIDATION_SEEDS, TEST_SEEDS = 2**32, 2**33
+VALIDATION_SEEDS = 2**32
+TEST_SEEDS = 2**33
 RECORDING_SEEDS = 3 * 2**32
 _LUX = "sb3_ext.games.lux:LuxGame"
 _MICRORTS = "sb3_ext.games.microrts:MicroRTSGame"
@@ -59,7 +60,9 @@ class _EnvFactory:
     """A game's entry point in gymnasium's registry."""
 
     def __init__(self, env_id: str, game: "str | Callable[..., Game]", defaults: dict[str, Any]) -> None:
-        self.env_id, self.game, self.defaults = env_id, game, defaults
+        self.env_id = env_id
+        self.game = game
+        self.defaults = defaults
         self.metadata = {"render_modes": ["human", "rgb_array"]}
 
     @property

@@ -49,11 +49,14 @@ def _runs_of_like_size(nvec: tuple[int, ...]) -> list[slice]:
 @cache
 def _tables(whole: ActionLayout, device: th.device) -> _Tables:
     layout = parts_of(whole).layout
-    sizes, own = th.tensor(layout.nvec, device=device), th.arange(len(layout.nvec), device=device)
+    sizes = th.tensor(layout.nvec, device=device)
+    own = th.arange(len(layout.nvec), device=device)
     options = th.arange(max(layout.nvec), device=device)
-    parent, enables = own.clone(), th.ones((len(own), len(options)), dtype=th.bool, device=device)
+    parent = own.clone()
+    enables = th.ones((len(own), len(options)), dtype=th.bool, device=device)
     for component, its_parent, enabling in layout.depends_on:
-        parent[component], enables[component] = its_parent, th.isin(options, th.tensor(enabling, device=device))
+        parent[component] = its_parent
+        enables[component] = th.isin(options, th.tensor(enabling, device=device))
     blocks = []
     for run in _runs_of_like_size(layout.nvec):
         slots = options[: max(layout.nvec[run]), None]
@@ -264,7 +267,8 @@ class DenseDistribution(MaskedDistribution):
     def __init__(self, space: Any, logits: th.Tensor, mask: th.Tensor) -> None:
         from sb3_ext.core.spaces import action_layout, as_mask  # exported agents run without gymnasium
 
-        layout, legal = action_layout(space), as_mask(mask.cpu(), space)
+        layout = action_layout(space)
+        legal = as_mask(mask.cpu(), space)
         self._shape = (len(legal), *space.shape)
         self._cells_per_row = legal[0].size // layout.n_options
         self._cells = th.as_tensor(acting_cells(legal), device=logits.device)

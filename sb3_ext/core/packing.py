@@ -74,7 +74,8 @@ class Packed:
     @classmethod
     def drain(cls, parts: list["Packed"]) -> "Packed":
         """As `concatenate`, but empties the list on the way, so that memory never holds two copies."""
-        n_rows, n_cells = sum(part.n_rows for part in parts), sum(len(part.rows) for part in parts)
+        n_rows = sum(part.n_rows for part in parts)
+        n_cells = sum(len(part.rows) for part in parts)
         whole = cls(
             n_rows,
             {name: x.new_empty((n_rows, *x.shape[1:])) for name, x in parts[0].per_row.items()},
@@ -83,7 +84,8 @@ class Packed:
         )
         while parts:
             part = parts.pop()
-            n_rows, n_cells = n_rows - part.n_rows, n_cells - len(part.rows)
+            n_rows -= part.n_rows
+            n_cells -= len(part.rows)
             for name, values in part.per_row.items():
                 whole.per_row[name][n_rows : n_rows + len(values)] = values
             for name, values in part.per_cell.items():

@@ -1,4 +1,4 @@
-"""Doing something in the middle of a run without moving its random numbers on."""
+"""Keeping runs and games repeatable, whatever else is done in the middle of them."""
 
 import random
 from collections.abc import Iterator

@@ -31,7 +31,8 @@ def _linear(linear: Any) -> PiecewiseLinear:
 
 def _spike(spike: Any, start_factor: Any = 0.01, peak_at: Any = 0.1, end_factor: Any = 0.001) -> PiecewiseLinear:
     peak = as_number("spike", spike)
-    start, end = peak * as_number("start_factor", start_factor, 0), peak * as_number("end_factor", end_factor, 0)
+    start = peak * as_number("start_factor", start_factor, 0)
+    end = peak * as_number("end_factor", end_factor, 0)
     return PiecewiseLinear((0, as_number("peak_at", peak_at, 0, 1), 1), (start, peak, end))
 
 
@@ -100,5 +101,6 @@ def with_peak(spec: Any, peak: Any) -> Any:
         return peak
     if isinstance(spec, str):
         return f"{spec.partition('_')[0]}_{peak}"
-    furthest, points = max(schedule.values, key=abs), zip(schedule.times, schedule.values, strict=True)
+    furthest = max(schedule.values, key=abs)
+    points = zip(schedule.times, schedule.values, strict=True)
     return {"phases": [{"value": value / furthest * peak, "from": time, "until": time} for time, value in points]}

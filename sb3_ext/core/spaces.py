@@ -63,7 +63,8 @@ class MultiDiscreteArray(spaces.MultiDiscrete):
                 as_count("A component in depends_on", index, 0, len(sizes) - 1)
             if parent in (depends_on or {}) or parent in (masked_by or {}):
                 raise InputError(f"Component {component} depends on {parent}, which must not be dependent itself.")
-            name, last = f"An option of component {parent}", sizes[parent] - 1
+            name = f"An option of component {parent}"
+            last = sizes[parent] - 1
             enabling = {as_count(name, option, 0, last) for option in np.atleast_1d(options)}  # type: ignore[arg-type]
             links.append((int(component), int(parent), tuple(sorted(enabling))))
         masking = _masking_links(masked_by or {}, len(sizes), depends_on or {})

@@ -47,9 +47,12 @@ def _legal_action(space: spaces.Space, mask: Any, rng: np.random.Generator) -> A
 def _walk_gymnasium(env: gym.Env, seed: int) -> Iterator[_View]:
     rng = np.random.default_rng(seed)
     for episode in itertools.count():
-        (observation, info), reward, is_over = env.reset(seed=None if episode else seed), 0.0, False
+        observation, info = env.reset(seed=None if episode else seed)
+        reward = 0.0
+        is_over = False
         while not is_over:
-            yield _View(observation, mask := find_mask(env, observation, info), True, reward, episode)
+            mask = find_mask(env, observation, info)
+            yield _View(observation, mask, True, reward, episode)
             observation, reward, *ends, info = env.step(_legal_action(env.action_space, mask, rng))  # type: ignore[assignment]
             is_over = any(ends)
         yield _View(observation, None, None, reward, episode + 1)
@@ -70,13 +73,17 @@ def _walk_pettingzoo(env: Any, seed: int) -> Iterator[_View]:
 
 
 def _walk_game(game: Game, seed: int) -> Iterator[_View]:
-    rng, seats, game.rngs[0] = np.random.default_rng(seed), np.arange(game.n_seats), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    seats = np.arange(game.n_seats)
+    game.rngs[0] = np.random.default_rng(seed)
     game.check_scoring()
     for episode in itertools.count():
         game.reset(0, (None,) * game.seat_table.n_sides)
-        rewards, is_over = np.zeros((game.n_seats, len(game.reward_names))), False
+        rewards = np.zeros((game.n_seats, len(game.reward_names)))
+        is_over = False
         while True:
-            batch, to_move = game.observe(seats), game.to_move()
+            batch = game.observe(seats)
+            to_move = game.to_move()
             for seat in seats:
                 view = {name: values[seat] for name, values in batch.items()}
                 yield _View(view, view["mask"], None if is_over else bool(to_move[seat]), rewards, episode + is_over)
@@ -85,7 +92,8 @@ def _walk_game(game: Game, seed: int) -> Iterator[_View]:
             tick = game.step(np.array([_legal_action(game.action_space, mask, rng) for mask in batch["mask"]]))
             if np.shape(tick.rewards) != rewards.shape:
                 raise InputError(f"Tick.rewards has shape {np.shape(tick.rewards)}, not {rewards.shape}.")
-            rewards, is_over = tick.rewards, bool(tick.terminated[0] or tick.truncated[0])
+            rewards = tick.rewards
+            is_over = bool(tick.terminated[0] or tick.truncated[0])
 
 
 def _outside(name: str, value: Any, space: spaces.Space) -> str | None:
@@ -101,9 +109,9 @@ def _outside(name: str, value: Any, space: spaces.Space) -> str | None:
     if len(strays := np.argwhere(~((space.low <= array) & (array <= space.high)))):
         at = tuple(strays[0].tolist())
         return f"{name} is {array[at]} at {at}, outside its bounds of {space.low[at]} to {space.high[at]}."
-    return (
-        None if np.can_cast(array.dtype, space.dtype) else f"{name} is {array.dtype}, but its space is {space.dtype}."
-    )
+    if not np.can_cast(array.dtype, space.dtype):
+        return f"{name} is {array.dtype}, but its space is {space.dtype}."
+    return None
 
 
 def _mask_fault(view: _View, space: spaces.Space) -> tuple[str, str] | None:
@@ -135,13 +143,16 @@ def check_env(env: Any, steps: int = 2000) -> Report:
     """:param env: a gymnasium env, a PettingZoo env, or a `Game` of one match"""
     if isinstance(env, gym.Env | Game):
         walk: Any = _walk_game if isinstance(env, Game) else _walk_gymnasium
-        observation_space, action_space = env.observation_space, env.action_space
+        observation_space = env.observation_space
+        action_space = env.action_space
     else:
         from sb3_ext.envs.pettingzoo_game import as_aec, spaces_of
 
-        env, walk = as_aec(env), _walk_pettingzoo
+        env = as_aec(env)
+        walk = _walk_pettingzoo
         observation_space, action_space = spaces_of(env)
-    report, has_masks = Report(), False
+    report = Report()
+    has_masks = False
     try:
         action_layout(action_space)
         try:
@@ -156,7 +167,8 @@ def check_env(env: Any, steps: int = 2000) -> Report:
             for kind, fault in faults.items():
                 if fault:
                     report.problems.setdefault(kind, f"At step {report.steps}: {fault}")
-            has_masks, report.episodes = has_masks or view.mask is not None, view.episodes_done
+            has_masks = has_masks or view.mask is not None
+            report.episodes = view.episodes_done
             if mask_fault:  # there is no legal move to go on with
                 return report
         if not report.problems and (fault := _seed_fault(walk, env)):  # a NaN would differ from itself
@@ -164,6 +176,8 @@ def check_env(env: Any, steps: int = 2000) -> Report:
     except Exception as error:
         report.problems["error"] = f"After {report.steps} legal steps: {type(error).__name__}: {error}"
         return report
-    report.notes += ["It gives no mask, so every action counts as legal."] * (not has_masks)
-    report.notes += ["No episode ended. If that is not just their length, add a time limit."] * (not report.episodes)
+    if not has_masks:
+        report.notes.append("It gives no mask, so every action counts as legal.")
+    if not report.episodes:
+        report.notes.append("No episode ended. If that is not just their length, add a time limit.")
     return report

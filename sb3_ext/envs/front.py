@@ -18,7 +18,9 @@ class Screen:
     def __init__(self, game: Game, title: str, render_mode: str | None) -> None:
         if render_mode is not None:
             check_choice("render_mode", render_mode, RENDER_MODES)
-        self.game, self._title, self.render_mode = game, title, render_mode
+        self.game = game
+        self._title = title
+        self.render_mode = render_mode
         self._window: Window | None = None
 
     def _show(self) -> None:

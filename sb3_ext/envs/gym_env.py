@@ -12,7 +12,8 @@ from sb3_ext.envs.front import RENDER_MODES, ArenaFront
 class GameEnv(ArenaFront, gym.Env):
     def __init__(self, arena: Arena, render_mode: str | None = None) -> None:
         super().__init__(arena, render_mode)
-        self.observation_space, self.action_space = self.game.observation_space, self.game.action_space
+        self.observation_space = self.game.observation_space
+        self.action_space = self.game.action_space
         self.metadata = {"render_modes": RENDER_MODES, "render_fps": self.game.render_fps}
 
     def _observe(self) -> dict[str, np.ndarray]:

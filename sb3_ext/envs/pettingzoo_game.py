@@ -44,10 +44,9 @@ def spaces_of(env: AECEnv) -> tuple[Any, Any]:
 
 def mask_of(env: AECEnv, agent: Any, observation: Any) -> Any:
     """As the env gives it, or None."""
-    holder = (
-        observation if isinstance(observation, Mapping) and "action_mask" in observation else env.infos.get(agent, {})
-    )
-    return holder.get("action_mask")
+    if isinstance(observation, Mapping) and "action_mask" in observation:
+        return observation["action_mask"]
+    return env.infos.get(agent, {}).get("action_mask")
 
 
 class PettingZooGame(AdaptedGame):
@@ -97,7 +96,8 @@ class PettingZooGame(AdaptedGame):
         )
 
     def _view(self, match: int, place: int) -> dict[str, Any]:
-        env, agent = self.envs[match], self.players[place]
+        env = self.envs[match]
+        agent = self.players[place]
         observation = env.observe(agent) if agent in env.agents else None
         if observation is None:  # it has left the game
             return {name: np.zeros(space.shape or (), space.dtype) for name, space in self.observation_space.items()}

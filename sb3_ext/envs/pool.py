@@ -40,7 +40,7 @@ class Pool:
         window: int = 10,
         swap_interval: int = 50_000,
         active: int = 2,
-        sampling: str = "uniform",
+        sampling: str = leaning.UNIFORM,
     ) -> None:
         self.sampling = leaning.check_rule("pool sampling", sampling)
         self.snapshot_interval = as_count("snapshot_interval", snapshot_interval)

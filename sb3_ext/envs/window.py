@@ -15,7 +15,9 @@ class Window:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import pygame  # slow to load, and most runs open no window
 
-        self._pygame, self._fps, self._clock = pygame, fps, pygame.time.Clock()
+        self._pygame = pygame
+        self._fps = fps
+        self._clock = pygame.time.Clock()
         pygame.display.init()
         pygame.display.set_caption(title)
 

@@ -9,8 +9,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 BOARD_PIXELS, PANEL_PIXELS = 576, 192  # video codecs want multiples of 16
 PANEL_LEFT = BOARD_PIXELS + 14
-INK, SIDE_COLOURS = (235, 235, 235), ((40, 100, 235), (225, 45, 55))
-_PANEL, _LINE = (28, 30, 36), 20
+INK = (235, 235, 235)
+SIDE_COLOURS = ((40, 100, 235), (225, 45, 55))
+_PANEL = (28, 30, 36)
+_LINE = 20
 _CHARACTER = 16
 
 
@@ -22,7 +24,8 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 def background(swatches: Mapping[str, Any], note: str) -> Image.Image:
     """An empty picture with its legend: named colours, then some lines of text."""
     image = Image.new("RGB", (BOARD_PIXELS + PANEL_PIXELS, BOARD_PIXELS), _PANEL)
-    pen, top = ImageDraw.Draw(image), 394
+    pen = ImageDraw.Draw(image)
+    top = 394
     for name, colour in swatches.items():
         pen.rectangle((PANEL_LEFT, top + 2, PANEL_LEFT + 12, top + 14), tuple(map(int, colour)))
         pen.text((PANEL_LEFT + 20, top), name, INK, font(14))
@@ -37,7 +40,8 @@ def draw_title(pen: ImageDraw.ImageDraw, title: str) -> None:
 
 def draw_scores(pen: ImageDraw.ImageDraw, side: int, name: str, rows: Mapping[str, Any], colour: Any = None) -> None:
     """A side's banner, and up to six figures under it."""
-    top, right = 52 + 160 * side, PANEL_LEFT + PANEL_PIXELS - 28
+    top = 52 + 160 * side
+    right = PANEL_LEFT + PANEL_PIXELS - 28
     pen.rectangle((PANEL_LEFT, top, right, top + 22), colour or SIDE_COLOURS[side])
     pen.text((PANEL_LEFT + 6, top + 3), name, "white", font(15))
     for line, (label, value) in enumerate(rows.items()):

@@ -21,6 +21,11 @@ def sole_leader(ranks: Sequence[int]) -> int | None:
     return int(leaders[0]) if len(leaders) == 1 else None
 
 
+def winner_by(scores: Sequence[float] | np.ndarray) -> int | None:
+    """The side with the highest score, unless it shares that."""
+    return sole_leader(ranks_by(scores))
+
+
 def duels_of(side: int, ranks: Sequence[int]) -> list[int]:
     """Against each other side: 1 for finishing above it, 0 for level with it, and -1 for below."""
     return [int(np.sign(rank - ranks[side])) for other, rank in enumerate(ranks) if other != side]

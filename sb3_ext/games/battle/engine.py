@@ -37,7 +37,9 @@ class Engine:
         gridworld = import_extra("magent2.gridworld", "battle")
         self.world = gridworld.GridWorld(_config(gridworld, *shape))
         self.groups = self.world.get_handles()
-        self.alive, self.places, self.views = alive, places, views
+        self.alive = alive
+        self.places = places
+        self.views = views
 
     def reset(self, walls: np.ndarray, places: np.ndarray, seed: int) -> None:
         self.world.reset()
@@ -56,7 +58,8 @@ class Engine:
         rewards = np.zeros(self.alive.shape)
         for side, group in enumerate(self.groups):
             rows = self.alive[side].nonzero()[0]
-            rewards[side, rows], self.alive[side, rows] = self.world.get_reward(group), self.world.get_alive(group)
+            rewards[side, rows] = self.world.get_reward(group)
+            self.alive[side, rows] = self.world.get_alive(group)
         self.world.clear_dead()
         self._look()
         return rewards

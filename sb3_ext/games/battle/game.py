@@ -20,6 +20,7 @@ from sb3_ext.games.battle.random_maps import draw_walls, load_or_plan
 from sb3_ext.games.battle.symmetries import SYMMETRIES
 from sb3_ext.games.game import Box, Game, Tick
 from sb3_ext.games.map_set import MapSet
+from sb3_ext.games.standing import winner_by
 from sb3_ext.util.errors import InputError, as_count, as_number
 
 MAX_TEAM_SIZE = 500
@@ -69,8 +70,10 @@ class BattleGame(Game):
             mask=mask_space(self.action_space),
         )
         agents = (n_matches, 2, size)
-        self.is_alive, self.places = np.zeros(agents, bool), np.zeros((*agents, 2), np.int64)
-        self.views, self.turns = np.zeros((*agents, *VIEW), np.uint8), np.zeros(n_matches, np.int64)
+        self.is_alive = np.zeros(agents, bool)
+        self.places = np.zeros((*agents, 2), np.int64)
+        self.views = np.zeros((*agents, *VIEW), np.uint8)
+        self.turns = np.zeros(n_matches, np.int64)
         self.fields = [self.map] * n_matches  # each match's own, with any walls that were drawn for it
         self.engines = [self._new_engine(match) for match in range(n_matches)]
         self._shapes = np.tile(self.map.walls.shape, (n_matches, 1))  # [M, 2] of each match's map
@@ -100,7 +103,10 @@ class BattleGame(Game):
         left = rng.choice(field.spawns, self.team_size, replace=False)
         right = np.column_stack([left[:, 0], field.walls.shape[1] - 1 - left[:, 1]])
         self.engines[match].reset(field.walls, np.array([left, right]), int(rng.integers(1, 2**31 - 1)))
-        self.turns[match], self._actions[match], self._targets[:, match], self._killers[match] = 0, STAY, -1, 0
+        self.turns[match] = 0
+        self._actions[match] = STAY
+        self._targets[:, match] = -1
+        self._killers[match] = 0
 
     def alive(self) -> np.ndarray:
         return self.is_alive.flatten()
@@ -121,7 +127,8 @@ class BattleGame(Game):
         actions = np.where(self.is_alive, actions.reshape(self.is_alive.shape), STAY).astype(np.int64)
         self.check_actions(actions)
         actions[:, 1] = MIRRORED[actions[:, 1]]
-        self._actions, before = actions, self.health
+        self._actions = actions
+        before = self.health
         self._targets = np.concatenate([self._struck_at(actions)[None], self._targets[:-1]])
         # The engine moves its groups in the order of their orders, so a coin decides that.
         steps = zip(self.engines, actions, self.rngs, strict=True)
@@ -139,11 +146,11 @@ class BattleGame(Game):
         return Tick(rewards.reshape(self.n_seats, -1), terminated, ~terminated & (self.turns >= self.max_steps))
 
     def winner(self, match: int) -> int | None:
-        stands = self.is_alive[match].any(axis=1)
-        return None if stands[0] == stands[1] else int(stands[1])
+        return winner_by(self.is_alive[match].any(axis=1))
 
     def stats(self, match: int, side: int) -> dict[str, float]:
-        living, turns = self.is_alive[match].sum(axis=1).tolist(), int(self.turns[match])
+        living = self.is_alive[match].sum(axis=1).tolist()
+        turns = int(self.turns[match])
         kills = {"kills": self.team_size - living[1 - side], "killers": int(self._killers[match, side])}
         return {"survivors": living[side], **kills, "turns": turns}
 
@@ -168,7 +175,8 @@ class BattleGame(Game):
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
         if name == "random":
             return super().bot_actions(name, seats)
-        actions, health = np.full(self.is_alive.shape, STAY), self.health
+        actions = np.full(self.is_alive.shape, STAY)
+        health = self.health
         for team in np.unique(seats // self.team_size).tolist():
             match, side = divmod(team, 2)
             noise = self.rngs[match].random((self.team_size, N_ACTIONS))

@@ -7,7 +7,8 @@ from sb3_ext.games.battle.actions import N_MOVES, STAY, STEPS
 RADIUS = 6
 WALL, ALLY, ALLY_HEALTH, ENEMY, ENEMY_HEALTH = range(5)  # the planes of a view
 LIMITS = np.array([1, 1, 100, 1, 100], np.uint8)  # health is in tenths of a hit point
-VIEW, N_GLOBALS = (2 * RADIUS + 1, 2 * RADIUS + 1, len(LIMITS)), 6
+VIEW = (2 * RADIUS + 1, 2 * RADIUS + 1, len(LIMITS))
+N_GLOBALS = 6
 
 
 def _legal_actions(views: np.ndarray, places: np.ndarray, span: np.ndarray) -> np.ndarray:
@@ -28,8 +29,10 @@ def observe(
 ) -> dict[str, np.ndarray]:
     """For seats [B], from the engines' arrays [M, 2, T, ...] and their maps' shapes [M, 2]."""
     matches, sides, agents = np.unravel_index(seats, alive.shape)
-    views, places = all_views[matches, sides, agents], all_places[matches, sides, agents]
-    offsets, enemies = all_places[matches, 1 - sides] - places[:, None], alive[matches, 1 - sides]
+    views = all_views[matches, sides, agents]
+    places = all_places[matches, sides, agents]
+    offsets = all_places[matches, 1 - sides] - places[:, None]
+    enemies = alive[matches, 1 - sides]
     nearest = offsets[np.arange(len(seats)), np.where(enemies, np.square(offsets).sum(axis=2), np.inf).argmin(1)]
 
     span = shapes[matches] - 1

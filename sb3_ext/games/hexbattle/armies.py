@@ -6,10 +6,12 @@ from sb3_ext.core.hexes import ARMY_SLOTS
 from sb3_ext.games.hexbattle.state import CREATURES, NAMES
 from sb3_ext.util.errors import InputError, as_count
 
-MAX_COUNT, MAX_ARMIES = 1023, 100_000
+MAX_COUNT = 1023
+MAX_ARMIES = 100_000
 _VALUES = CREATURES["value"].astype(np.int64)
 _CHEAP = 100  # every army has a creature worth no more, for fine adjustment
-_ATTEMPTS, _PASSES = 1000, 10
+_ATTEMPTS = 1000
+_PASSES = 10
 
 
 def values_of(armies: np.ndarray) -> np.ndarray:

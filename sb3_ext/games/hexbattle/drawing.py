@@ -15,13 +15,11 @@ _WIDTH = 36.5
 RADIUS = _WIDTH / np.sqrt(3)
 CENTRES = np.column_stack([5 + _WIDTH * (X + 0.5 + 0.5 * (Y % 2 == 0)), 10 + RADIUS * (1 + 1.5 * Y)])  # [165, (x, y)]
 _CORNERS = RADIUS * np.array([(np.sin(turn), np.cos(turn)) for turn in np.arange(6) * np.pi / 3])
-_GROUND, _OBSTACLE, _REACH, _TARGET, _ACTIVE = (
-    (214, 208, 186),
-    (70, 62, 54),
-    (150, 205, 140),
-    (255, 140, 0),
-    (255, 240, 60),
-)
+_GROUND = (214, 208, 186)
+_OBSTACLE = (70, 62, 54)
+_REACH = (150, 205, 140)
+_TARGET = (255, 140, 0)
+_ACTIVE = (255, 240, 60)
 _COLOURS = SIDE_COLOURS[::-1]  # the attacker is red
 _LINES = (120, 114, 100)
 _ROSTER_TOP = 386
@@ -45,14 +43,19 @@ def _hex_names() -> Image.Image:
 
 
 def _draw_field(pen: ImageDraw.ImageDraw, battle: Battle) -> None:
-    legal, occupants = legal_by_hex(battle), battle["occupants"]
+    legal = legal_by_hex(battle)
+    occupants = battle["occupants"]
     targets = {*occupants[STRUCK[legal[:, :MOVE]]], *occupants[:-1][legal[:, SHOOT]]}
     for centre, occupant, is_in_reach in zip(CENTRES, occupants, legal[:, MOVE], strict=False):
-        fill = (
-            _OBSTACLE if occupant == BLOCKED else _TARGET if occupant in targets else _REACH if is_in_reach else _GROUND
-        )
-        is_active = occupant >= 0 and occupant == battle["active"]
-        pen.polygon((centre + _CORNERS).ravel().tolist(), _ACTIVE if is_active else fill, _LINES)
+        if occupant >= 0 and occupant == battle["active"]:
+            fill = _ACTIVE
+        elif occupant == BLOCKED:
+            fill = _OBSTACLE
+        elif occupant in targets:
+            fill = _TARGET
+        else:
+            fill = _REACH if is_in_reach else _GROUND
+        pen.polygon((centre + _CORNERS).ravel().tolist(), fill, _LINES)
 
 
 def _box_of(stack: np.void) -> Box:
@@ -73,7 +76,8 @@ def _draw_stack(pen: ImageDraw.ImageDraw, battle: Battle, index: int, line: int)
     pen.rounded_rectangle((left, top, left + width, top + height), 9, _COLOURS[side])
     pen.text((x, y - 6), initials(stack["kind"]), "white", font(12), anchor="mm")
     pen.text((x, y + 6), str(stack["count"]), "white", font(12), anchor="mm")
-    left, top = 10 + 284 * side, _ROSTER_TOP + 26 * line
+    left = 10 + 284 * side
+    top = _ROSTER_TOP + 26 * line
     pen.rounded_rectangle((left, top, left + 32, top + 20), 6, _COLOURS[side])
     pen.text((left + 16, top + 10), initials(stack["kind"]), "white", font(12), anchor="mm")
     pen.text((left + 38, top + 10), describe_stack(battle, index), INK, font(12), anchor="lm")
@@ -89,6 +93,7 @@ def draw(battle: Battle) -> np.ndarray:
     for side, name in enumerate(SIDE_NAMES):
         for line, index in enumerate(living_stacks(battle, side)):
             _draw_stack(pen, battle, index, line)
-        first, lost = battle["first_value"][side], battle["value_lost"][side]
+        first = battle["first_value"][side]
+        lost = battle["value_lost"][side]
         draw_scores(pen, side, name, {"army value": f"{first - lost:,}", "lost": f"{lost:,}"}, _COLOURS[side])
     return np.asarray(image)

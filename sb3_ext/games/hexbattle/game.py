@@ -19,6 +19,7 @@ from sb3_ext.games.hexbattle.maps import Map, load_map
 from sb3_ext.games.hexbattle.state import BATTLE, CREATURES, NOBODY, Battle
 from sb3_ext.games.hexbattle.symmetries import SYMMETRIES
 from sb3_ext.games.map_set import MapSet
+from sb3_ext.games.standing import winner_by
 from sb3_ext.util.errors import as_count, as_number, check_flag
 
 _ILLEGAL_REWARD = -100
@@ -66,7 +67,8 @@ class HexBattleGame(Game):
         self.map_set = MapSet(map, n_matches, load_map)
         self.map_name = None if self.map_set.has_choice else self.map_set.first.name
         self.armies = self.map_set.first.armies
-        self.obstacles, self.max_steps = check_flag("obstacles", obstacles), as_count("max_steps", max_steps, 1, 10**6)
+        self.obstacles = check_flag("obstacles", obstacles)
+        self.max_steps = as_count("max_steps", max_steps, 1, 10**6)
         self.step_reward_mult = as_number("step_reward_mult", step_reward_mult)
         self.step_reward_fixed = as_number("step_reward_fixed", step_reward_fixed)
         self.reward_dmg_factor = as_number("reward_dmg_factor", reward_dmg_factor)
@@ -76,13 +78,16 @@ class HexBattleGame(Game):
         self.action_space = spaces.Discrete(N_ACTIONS)
         self.observation_space = spaces.Dict(obs=spaces.Box(-1, 1, (N_VALUES,)), mask=mask_space(self.action_space))
         self.battles = np.zeros(n_matches, BATTLE)
-        self._bots, self._movers = np.full((n_matches, 2), NOBODY), np.full(n_matches, NOBODY)
+        self._bots = np.full((n_matches, 2), NOBODY)
+        self._movers = np.full(n_matches, NOBODY)
         self._paid = np.zeros((3, n_matches, 2))  # how much of "value", "damage" and "lead" each seat has been paid for
 
     def reset(self, match: int, bots: Sequence[str | None]) -> None:
         armies = self.map_set.begin(match, self.rngs[match]).armies
         first, other, seed = self.rngs[match].integers(2**63, size=3).tolist()
-        pair = armies[[first % (n := len(armies)), (first + 1 + other % (n - 1)) % n]]
+        n_armies = len(armies)
+        second = first + 1 + other % (n_armies - 1)  # never the same army
+        pair = armies[[first % n_armies, second % n_armies]]
         opening.start(self.battles, match, CREATURES, pair, seed, self.obstacles)
         self._bots[match] = [NOBODY if name is None else self.bot_names.index(name) for name in bots]
         self._movers[match] = batch.let_bots_play(self.battles, match, self._bots[match], self.max_steps)
@@ -139,10 +144,12 @@ class HexBattleGame(Game):
         actions = np.where(self.to_move(), actions, 0).astype(np.int64).reshape(-1, 2)
         self.check_actions(actions)
         illegal = batch.step_all(self.battles, actions, self._bots, self.max_steps, self._movers)
-        battles, has_ended = self.battles, self._movers == NOBODY
+        battles = self.battles
+        has_ended = self._movers == NOBODY
         is_paid = (self.to_move().reshape(-1, 2) & (battles["n_actions"] > 0)) | has_ended[:, None]
         is_paid |= self._pays_at_once
-        left, army = battles["first_value"] - battles["value_lost"], battles["first_value"].mean(axis=1, keepdims=True)
+        left = battles["first_value"] - battles["value_lost"]
+        army = battles["first_value"].mean(axis=1, keepdims=True)
         value, damage, lead = gains = (self._totals() - self._paid) * is_paid
         self._paid += gains
         terminated = battles["active"] == NOBODY
@@ -153,10 +160,11 @@ class HexBattleGame(Game):
 
     def winner(self, match: int) -> int | None:
         stands = self.battles["value_lost"][match] < self.battles["first_value"][match]
-        return None if stands[0] == stands[1] else int(stands[1])
+        return winner_by(stands)
 
     def stats(self, match: int, side: int) -> dict[str, float]:
-        lost, rounds = self.battles["value_lost"][match].tolist(), int(self.battles["round"][match])
+        lost = self.battles["value_lost"][match].tolist()
+        rounds = int(self.battles["round"][match])
         return {"net_value": lost[1 - side] - lost[side], "rounds": rounds}
 
     def render(self, match: int) -> np.ndarray:
@@ -182,6 +190,7 @@ class HexBattleGame(Game):
         return pointer.action_for(self.battles[match], gesture)
 
     def bot_actions(self, name: str, seats: np.ndarray) -> np.ndarray:
-        actions, moves = np.zeros(len(seats), np.int64), self.to_move()[seats]
+        actions = np.zeros(len(seats), np.int64)
+        moves = self.to_move()[seats]
         actions[moves] = batch.advise(self.battles, seats[moves] // 2, self.bot_names.index(name))
         return actions

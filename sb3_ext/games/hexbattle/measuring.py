@@ -55,7 +55,8 @@ class Results(NamedTuple):
 
 def _play_batch(armies: np.ndarray, seed: int, number: int, first: int, last: int) -> list[list[int]]:
     """Rows of (left, right, left won). Armies are shuffled and paired again and again, so all play as often."""
-    per_shuffle, battles = len(armies) // 2, np.arange(BATCH * number + first, BATCH * number + last)
+    per_shuffle = len(armies) // 2
+    battles = np.arange(BATCH * number + first, BATCH * number + last)
     shuffles, places = np.divmod(battles, per_shuffle)
     orders = [
         np.random.default_rng([seed, 0, n]).permutation(len(armies)) for n in range(shuffles[0], shuffles[-1] + 1)
@@ -90,7 +91,8 @@ def _fill(database: sqlite3.Connection, armies: np.ndarray, battles: int, seed: 
 
 def measure(armies: np.ndarray, battles: int, seed: int = 0, path: Path | str = ":memory:") -> Results:
     """Bring the file up to so many battles with this seed. Returns all that it holds."""
-    battles, seed = as_count("battles", battles, 0, 10**9), as_count("seed", seed, 0, 2**53)
+    battles = as_count("battles", battles, 0, 10**9)
+    seed = as_count("seed", seed, 0, 2**53)
     with open_database(path, _SCHEMA, FORMAT_VERSION) as database:
         _claim(database, armies, path)
         _fill(database, armies, battles, seed)

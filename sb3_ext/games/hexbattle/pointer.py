@@ -14,7 +14,8 @@ CONTROLS = (
 
 def _clicked(battle: Battle, point: tuple[int, int]) -> int | None:
     distances = np.linalg.norm(CENTRES - point, axis=1)
-    hex_id, legal = int(distances.argmin()), legal_by_hex(battle)
+    hex_id = int(distances.argmin())
+    legal = legal_by_hex(battle)
     if distances[hex_id] > RADIUS:
         return None
     for kind in (SHOOT, MOVE):

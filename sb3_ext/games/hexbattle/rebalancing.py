@@ -8,12 +8,15 @@ from sb3_ext.games.hexbattle.armies import build_army, values_of
 from sb3_ext.games.hexbattle.measuring import Results
 from sb3_ext.util.files import atomic_write
 
-_MOST_CHANGE, _TOLERANCE = 0.2, 500
+_MOST_CHANGE = 0.2
+_TOLERANCE = 500
 
 
 def rebalance(armies: np.ndarray, results: Results, rng: np.random.Generator) -> np.ndarray:
     """One round of vcmi-gym's rule. An army keeps its creatures; one that cannot be rebuilt stays as it is."""
-    values, rates, rebuilt = values_of(armies), results.rates, armies.copy()
+    values = values_of(armies)
+    rates = results.rates
+    rebuilt = armies.copy()
     corrections = np.clip(2 * rates.std() * (rates.mean() - rates), -_MOST_CHANGE, _MOST_CHANGE)
     tolerance = min(_TOLERANCE, values.mean() / 200)  # vcmi-gym's is for armies worth 100,000
     for index, correction in zip(np.flatnonzero(results.games), corrections, strict=True):

@@ -19,6 +19,7 @@ from sb3_ext.games.lux.replay import Replay
 from sb3_ext.games.lux.rules import factories_of, has_failed, is_over, lichen_of, score
 from sb3_ext.games.lux.state import DEED, new_matches
 from sb3_ext.games.program import is_program
+from sb3_ext.games.standing import winner_by
 from sb3_ext.util.errors import InputError, as_count, as_number, check_flag
 
 _TILES_PER_FACTORY = 100  # fewer, and the last factories may find no site
@@ -178,8 +179,7 @@ class BaseLuxGame(Game):
         return grids
 
     def winner(self, match: int) -> int | None:
-        first, second = (score(self.matches[match], side) for side in range(2))
-        return None if first == second else int(second > first)
+        return winner_by([score(self.matches[match], side) for side in range(2)])
 
     def forfeit_in(self, match: int) -> str | None:
         programs = (self._programs.get((match, side)) for side in range(2))

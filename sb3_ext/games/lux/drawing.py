@@ -46,7 +46,8 @@ def _draw_pieces(pen: ImageDraw.ImageDraw, match: Match, tile: int) -> None:
 
 def _draw_panel(pen: ImageDraw.ImageDraw, match: Match) -> None:
     draw_title(pen, f"Turn {match.turn}, {'day' if is_day(match) else 'night'}")
-    robots, factories = match.robots[: match.n_robots], match.factories[: match.n_factories]
+    robots = match.robots[: match.n_robots]
+    factories = match.factories[: match.n_factories]
     for side in range(2):
         own = factories["cargo"][factories["alive"] & (factories["side"] == side)]
         lights, heavies = np.bincount(robots["weight"][robots["side"] == side], minlength=2)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from sb3_ext.games.lux.official import PLAYERS, Dictionary
 from sb3_ext.games.lux.simulator import Simulator
+from sb3_ext.games.standing import winner_by
 from sb3_ext.util.errors import InputError
 
 SUFFIXES = (".json", ".json.gz")
@@ -68,8 +69,7 @@ class Episode(NamedTuple):
             raise InputError("its actions do not lead to its last position. It is damaged, or had other rules")
         if not simulator.done:
             raise UnfinishedError(f"it stops at turn {self.last['real_env_steps']}, before the game's end")
-        first, second = simulator.rewards.values()
-        return None if first == second else int(second > first)
+        return winner_by(list(simulator.rewards.values()))
 
 
 def _config_for(first: Dictionary) -> Dictionary:

@@ -80,7 +80,8 @@ def _mountains(rng: np.random.Generator, size: int, ice_grade: int, ore_grade: i
     ground = height + 1.3 * _noise(rng, size, 0.06)
     plain = (ground < np.quantile(ground, np.clip(rng.normal(0.29, 0.07), 0.1, 0.45))) & (height < 0.7)
     height = np.where(plain, 0, height**1.6)
-    ice, ore = _deposits(height, _MOUNTAIN_ICE[ice_grade]), _deposits(height, _MOUNTAIN_ORE[ore_grade])
+    ice = _deposits(height, _MOUNTAIN_ICE[ice_grade])
+    ore = _deposits(height, _MOUNTAIN_ORE[ore_grade])
     return Map((100 * height).round(), ice, ore & ~ice)
 
 

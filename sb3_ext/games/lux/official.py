@@ -108,17 +108,24 @@ def _read_robots(match: Match, obs: Mapping[str, Any]) -> None:
         x, y = _read_position(match, unit, margin=0)
         if match.robot_at[x, y] != NONE:
             raise InputError(f"{unit['unit_id']} shares tile ({x}, {y}) with another robot.")
-        robot, queue = match.robots[index], _read_queue(unit)
-        robot.id, robot.side, robot.weight = _number_in(unit["unit_id"]), side, _WEIGHTS.index(unit["unit_type"])
-        robot.x, robot.y, robot.cargo, robot.dead = x, y, _read_cargo(unit), False
-        robot.queue[: len(queue)], robot.queue_length = queue, len(queue)
+        robot = match.robots[index]
+        queue = _read_queue(unit)
+        robot.id = _number_in(unit["unit_id"])
+        robot.side = side
+        robot.weight = _WEIGHTS.index(unit["unit_type"])
+        robot.x, robot.y = x, y
+        robot.cargo = _read_cargo(unit)
+        robot.dead = False
+        robot.queue[: len(queue)] = queue
+        robot.queue_length = len(queue)
         match.robot_at[x, y] = index
     match.n_robots = len(units)
 
 
 def read_observation(match: Match, obs: Mapping[str, Any]) -> None:
     """Set the match to a whole official observation, whose boards are lists or arrays."""
-    board, size = obs["board"], match.rules.map_size
+    board = obs["board"]
+    size = match.rules.map_size
     for name in ("ice", "ore", *_CHANGING_BOARDS):
         if np.shape(board.get(name)) != (size, size):
             raise InputError(f"The observation's {name} board must be whole, and {size}x{size} as map_size says.")
@@ -128,7 +135,8 @@ def read_observation(match: Match, obs: Mapping[str, Any]) -> None:
             raise InputError(f"The observation's {name} must be 0 to {MAX_ON_TILE:,} on each tile.")
     per_side = as_count("factories_per_team", board["factories_per_team"], 1, MAX_FACTORIES_PER_SIDE)
     start_match(match, np.asarray(board["rubble"]), np.asarray(board["ice"]), np.asarray(board["ore"]), per_side)
-    match.turn, match.next_id = obs["real_env_steps"], obs["global_id"]
+    match.turn = obs["real_env_steps"]
+    match.next_id = obs["global_id"]
     for player, team in obs["teams"].items():
         for name in ("bid", "water", "metal", "factories_to_place", "place_first"):
             match.teams[PLAYERS.index(player)][name] = team[name]
@@ -139,7 +147,8 @@ def read_observation(match: Match, obs: Mapping[str, Any]) -> None:
     strains = np.asarray(board["lichen_strains"])
     if strains.min() < NONE or strains.max() >= match.n_factories:
         raise InputError("The observation has lichen of a strain that is in neither team's factory_strains.")
-    match.lichen[:size, :size], match.strain[:size, :size] = board["lichen"], strains
+    match.lichen[:size, :size] = board["lichen"]
+    match.strain[:size, :size] = strains
     decay_lichen(match, 0)
 
 
@@ -156,7 +165,8 @@ def write_observation(match: Match, factions: Sequence[str] = (FACTIONS[0], FACT
         "teams": {},
         "factories": {name: {} for name in PLAYERS},
     }
-    robots, factories = match.robots[: match.n_robots], match.factories[: match.n_factories]
+    robots = match.robots[: match.n_robots]
+    factories = match.factories[: match.n_factories]
     columns = (robots[name].tolist() for name in ("id", "side", "weight", "x", "y", "cargo", "queue_length"))
     for queue, number, side, weight, x, y, cargo, length in zip(robots["queue"], *columns, strict=True):
         unit = _write_entity(f"unit_{number}", side, x, y, cargo)

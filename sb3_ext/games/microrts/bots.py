@@ -63,7 +63,8 @@ class Bot:
         """Its orders as actions [H, W, 7]. One that the engine's mask [H, W, 78] forbids becomes a no-op."""
         actions = np.zeros((*mask.shape[:2], len(FIRST_OPTIONS)), np.uint8)
         for order in self.act(state).getActions():
-            y, x, action = order.m_a.getY(), order.m_a.getX(), order.m_b
+            y, x = order.m_a.getY(), order.m_a.getX()
+            action = order.m_b
             kind = action.getType()
             choices = {0: kind}
             if kind == ATTACK:

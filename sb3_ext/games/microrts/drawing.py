@@ -33,10 +33,12 @@ def _legend() -> Image.Image:
 def _draw_order(pen: ImageDraw.ImageDraw, unit: Any, action: Any, tile: int) -> None:
     x, y = unit.getX() + 0.5, unit.getY() + 0.5
     if action.getType() == ATTACK:
-        colour, goal = (0, 0, 0), (action.getLocationX() + 0.5, action.getLocationY() + 0.5)
+        colour = (0, 0, 0)
+        goal = (action.getLocationX() + 0.5, action.getLocationY() + 0.5)
     else:
         dy, dx = STEPS[action.getDirection()]
-        colour, goal = SIDE_COLOURS[unit.getPlayer()], (x + 0.8 * dx, y + 0.8 * dy)
+        colour = SIDE_COLOURS[unit.getPlayer()]
+        goal = (x + 0.8 * dx, y + 0.8 * dy)
     pen.line([tile * value for value in (x, y, *goal)], colour, max(1, tile // 14))
 
 

@@ -245,7 +245,8 @@ class MicroRTSGame(Game):
         return self.matches[match].forfeit
 
     def stats(self, match: int, side: int) -> dict[str, float]:
-        state, own = self.matches[match].state, self.matches[match].census(side)
+        state = self.matches[match].state
+        own = self.matches[match].census(side)
         return {
             "resources": int(state.getPlayer(side).getResources()),
             "workers": own["Worker"],
