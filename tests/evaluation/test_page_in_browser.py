@@ -133,6 +133,21 @@ def test_the_charts_and_the_falls_are_tied_to_the_board(tab, lux):
     assert turn_of(tab) == min([mark for mark in marks if mark > marks[0]] or marks)
 
 
+def test_an_agent_without_a_critic_says_so_and_marks_its_own_setbacks(tab, tmp_path):
+    sb3_ext.MARS("MlpPolicy", sb3_ext.make_vec_env("MarkedUpNim-v0", 2, opponents=MARKUP)).save(tmp_path / "mars.zip")
+    play(Contest(str(tmp_path / "mars.zip"), MARKUP), tmp_path / "nim.html")
+    open_match(tab, tmp_path / "nim.html")
+    assert "has no critic" in tab.inner_text("#value") and tab.locator("#value .plot").count() == 0
+    button = tab.locator("#falls button").first
+    _, turn, drop, name = button.inner_text().split(maxsplit=3)
+    stones = tab.locator("#figures .chart:not(.wide):has(.fall) .legend b").first
+    button.click()
+    before = int(stones.inner_text())
+    assert turn_of(tab) == int(turn.rstrip(":")) and name == MARKUP
+    tab.keyboard.press("ArrowRight")
+    assert int(stones.inner_text()) - before == int(drop) < 0
+
+
 def test_users_names_stay_text(tab, tmp_path):
     env = sb3_ext.make_vec_env("MarkedUpNim-v0", opponents=MARKUP)
     sb3_ext.MPPO("MlpPolicy", env).save(tmp_path / "<b>.zip")

@@ -15,7 +15,7 @@ import sb3_ext
 from sb3_ext.evaluation.contest import Contest
 from sb3_ext.evaluation.matches import play_each
 from sb3_ext.evaluation.pages import film
-from sb3_ext.evaluation.pages.falls import Falls
+from sb3_ext.evaluation.pages.falls import Falls, sharpest_drops
 from sb3_ext.evaluation.pages.recording import record_games
 
 
@@ -54,6 +54,12 @@ def test_a_fall_is_net_of_rewards_and_belongs_to_the_decision_before_it():
         falls.add_rewards(np.array([reward]))
     assert falls.largest(6) == [(1, 3), (4, 1)]
     assert falls.largest(200) == [(1, 3)]
+
+
+def test_a_drop_counts_as_a_share_of_its_lines_range():
+    lines = {"gold": [0, 1000, 900, 900, 650], "towns": [2, 2, None, 1, 1], "flat": [3] * 5, "unknown": [None] * 5}
+    assert sharpest_drops(lines, 5) == [(1, 1, "towns"), (3, 250, "gold")]
+    assert sharpest_drops(lines, 80) == [(1, 1, "towns")]
 
 
 @pytest.mark.parametrize("simulations", [None, 4])

@@ -1,11 +1,22 @@
-"""The decisions after which an agent's value fell most."""
+"""The decisions after which an agent's value fell most; or, if it has none, its own figures."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 _MOST_MARKS = 5
 _STRETCHES = 40  # no two marks are closer than one such part of the match, or one setback would take them all
+
+
+def _marked(frames: Iterable[int], n_frames: int) -> list[int]:
+    """The first of them that lie far enough apart."""
+    marks: list[int] = []
+    for frame in frames:
+        if all(abs(frame - other) > n_frames // _STRETCHES for other in marks):
+            marks.append(frame)
+    return marks[:_MOST_MARKS]
 
 
 class Falls:
@@ -30,8 +41,24 @@ class Falls:
 
     def largest(self, n_frames: int) -> list[tuple[int, float]]:
         """Frames with their falls, the largest first."""
-        marks: list[tuple[int, float]] = []
-        for frame, fall in sorted(self._by_frame.items(), key=lambda pair: pair[1], reverse=True):
-            if fall > 0 and all(abs(frame - other) > n_frames // _STRETCHES for other, _ in marks):
-                marks.append((frame, fall))
-        return marks[:_MOST_MARKS]
+        falls = {frame: fall for frame, fall in self._by_frame.items() if fall > 0}
+        frames = sorted(falls, key=lambda frame: falls[frame], reverse=True)
+        return [(frame, falls[frame]) for frame in _marked(frames, n_frames)]
+
+
+def sharpest_drops(lines: Mapping[str, Sequence[float | None]], n_frames: int) -> list[tuple[int, float, str]]:
+    """Frames with their drops and the lines' names. Lines differ in their units, so a drop counts by its line's range.
+
+    :param lines: a figure or None for each frame
+    """
+    drops = []
+    for name, figures in lines.items():
+        known = {frame: figure for frame, figure in enumerate(figures) if figure is not None}
+        extent = max(known.values(), default=0) - min(known.values(), default=0)
+        for frame, following in pairwise(known):
+            if (drop := known[frame] - known[following]) > 0:
+                drops.append((drop / extent, frame, drop, name))
+    by_frame: dict[int, tuple[int, float, str]] = {}
+    for _, frame, drop, name in sorted(drops, key=lambda each: each[0], reverse=True):
+        by_frame.setdefault(frame, (frame, drop, name))
+    return [by_frame[frame] for frame in _marked(by_frame, n_frames)]

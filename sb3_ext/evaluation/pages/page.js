@@ -1,6 +1,7 @@
 // Unpacks the match, and keeps the board, the charts and the units at one frame.
 
 const BOARD_HEIGHT = 576; // at most; that of our own games' pictures
+const NO_VALUE = "This agent has no critic, and so no value. Falls are those of its own rewards and statistics.";
 
 async function unpack(name) {
   const text = atob(byId(`packed-${name}`).textContent);
@@ -69,21 +70,22 @@ class Player {
 
 function addCharts({ charts, falls, ticks }, player) {
   const seek = (frame) => player.seek(frame);
-  const made = (group, marks) =>
+  const made = (group) =>
     Object.entries(charts[group]).map(([title, lines]) => {
+      const isHere = ([, , name]) => (name === undefined ? group === "value" : name === title || name in lines);
+      const marks = falls.filter(isHere).map(([frame]) => frame);
       const chart = new Chart(title, lines, seek, marks);
       player.views.push(chart);
       return chart.root;
     });
-  const marks = falls.map(([frame]) => frame);
-  const [value] = made("value", marks);
-  byId("value").prepend(value ?? element("p", { className: "note" }, "This agent has no critic, and so no value."));
+  const [value] = made("value");
+  byId("value").prepend(value ?? element("p", { className: "note" }, NO_VALUE));
   const rewards = made("rewards");
   for (const chart of rewards) chart.classList.add("wide");
   byId("figures").append(...rewards, ...made("stats"));
 
-  const button = ([frame, fall]) =>
-    element("button", { onclick: () => seek(frame) }, `turn ${ticks[frame]}: ${numberText(-fall)}`);
+  const button = ([frame, fall, name = ""]) =>
+    element("button", { onclick: () => seek(frame) }, `turn ${ticks[frame]}: ${numberText(-fall)} ${name}`.trim());
   if (falls.length) byId("falls").append(element("small", {}, "Largest falls"), ...falls.map(button));
 }
 

@@ -8,9 +8,14 @@ from typing import Any
 import numpy as np
 
 from sb3_ext.envs.arena import Arena, Step
-from sb3_ext.evaluation.pages.falls import Falls
+from sb3_ext.evaluation.pages.falls import Falls, sharpest_drops
 from sb3_ext.evaluation.pages.film import Film
 from sb3_ext.policies.explanation import Explanation, Option, UnitChoice
+
+_AGENT = "agent"
+_REWARDS = "Rewards so far"
+#: By group, chart and line, with a figure or None for each frame.
+_Charts = Mapping[str, dict[str, dict[str, list[float | None]]]]
 
 
 def _rounded(number: float | None, digits: int = 6) -> float | None:
@@ -99,7 +104,7 @@ class MatchRecord:
 
     def _name_side(self, side: int) -> str:
         if side == self._side:
-            return "agent"
+            return _AGENT
         return "opponent" if self._game.seat_table.n_sides == 2 else f"player {side}"
 
     def _add_figures(self, explanations: Sequence[Explanation]) -> None:
@@ -110,7 +115,7 @@ class MatchRecord:
         weights = self._arena.reward_weights.values
         returns = self._arena.returns[self.rows].mean(axis=0)
         for term in np.flatnonzero(weights).tolist():
-            self._plot("rewards", "Rewards so far", self._game.reward_names[term], weights[term] * returns[term])
+            self._plot("rewards", _REWARDS, self._game.reward_names[term], weights[term] * returns[term])
         for side in sorted(range(self._game.seat_table.n_sides), key=lambda side: side != self._side):
             for name, figure in self._game.stats(self._table, side).items():
                 self._plot("stats", name, self._name_side(side), figure)
@@ -127,18 +132,27 @@ class MatchRecord:
             self._falls.add_values(len(self.frames), last_values)
             self.add_frame((), ())
 
-    def _charts(self) -> Mapping[str, dict[str, dict[str, list[float | None]]]]:
-        """By group, chart and line, with a figure or None for each frame."""
+    def _charts(self) -> _Charts:
         groups: dict[str, Any] = {"value": {}, "rewards": {}, "stats": {}}
         for (group, chart, line), figures in self._series.items():
             groups[group].setdefault(chart, {})[line] = [figures.get(frame) for frame in range(len(self.frames))]
         return groups
 
+    def _marks(self, charts: _Charts) -> list[list[Any]]:
+        """Each is a frame and a fall; and, where the agent has no value, the name of what fell."""
+        n_frames = len(self.frames)
+        if charts["value"]:
+            return [[frame, _rounded(fall, 3)] for frame, fall in self._falls.largest(n_frames)]
+        own_stats = {name: lines[_AGENT] for name, lines in charts["stats"].items() if _AGENT in lines}
+        drops = sharpest_drops(charts["rewards"].get(_REWARDS, {}) | own_stats, n_frames)
+        return [[frame, _rounded(drop), name] for frame, drop, name in drops]
+
     def summary(self) -> dict[str, Any]:
         """Plain values: all but the film's tiles and the frames."""
+        charts = self._charts()
         return {
             "picture": {"width": self.film.width, "height": self.film.height, "tileSide": self.film.tile_side},
             "ticks": self._ticks,
-            "charts": self._charts(),
-            "falls": [[frame, _rounded(fall, 3)] for frame, fall in self._falls.largest(len(self.frames))],
+            "charts": charts,
+            "falls": self._marks(charts),
         }
