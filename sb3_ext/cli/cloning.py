@@ -4,17 +4,28 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sb3_ext.cli.evaluation import JobCount
-from sb3_ext.cli.options import Deterministic, EnvKwargs, GymPackages, Untrusted, settings_from, warn_of_no_effect
+from sb3_ext.cli.options import (
+    AsJson,
+    Deterministic,
+    EnvKwargs,
+    GymPackages,
+    JobCount,
+    Untrusted,
+    settings_from,
+    warn_of_no_effect,
+    warn_of_unused,
+)
 from sb3_ext.evaluation.jobs import Jobs
 from sb3_ext.storage.trust import distrusting
 from sb3_ext.util.errors import InputError, as_count, as_mapping, as_number, check_choice
+from sb3_ext.util.files import copy_file
 from sb3_ext.util.signals import StopRequest
 from sb3_ext.util.yaml_text import parse_setting
 
@@ -23,7 +34,6 @@ if TYPE_CHECKING:
 
 _PLAYER_HELP = "a bot's name, a checkpoint or module:function. MAP=PLAYER names another for that map."
 _EPISODES = 100
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Conf = Annotated[
     str | None, typer.Option("--conf", "-conf", help="A file of recipes.", show_default="the default ones")
 ]
@@ -35,7 +45,8 @@ def _players_from(words: Sequence[str]) -> Any:
 
     players: dict[str, str] = {}
     for word in words:
-        map_name, _, player = word.partition("=") if "=" in word and not Path(word).exists() else (DEFAULT, "", word)
+        names_map = "=" in word and not Path(word).exists()
+        map_name, player = word.split("=", 1) if names_map else (DEFAULT, word)
         if map_name in players:
             raise InputError(
                 f"{players[map_name]} and {player} would play the same maps. Name one, or write MAP=PLAYER."
@@ -79,8 +90,6 @@ def _game_for(players: Any, env: str | None, conf: str | None) -> tuple[str, dic
 
 def _pairings(terms: "Pairing", maps: Sequence[str] | None, opponents: Sequence[str] | None) -> list["Pairing"]:
     """On each map against each opponent, all checked."""
-    from dataclasses import replace
-
     from sb3_ext.registry import make_game
     from sb3_ext.runs.recording import check_pairings
 
@@ -147,8 +156,7 @@ def record(
                 "--deterministic": deterministic,
                 "--env-kwargs": env_kwargs,
             }
-            for flag in filter(unused.get, unused):
-                warn_of_no_effect(flag, "these games have been played already")
+            warn_of_unused(unused, "these games have been played already")
             env = env or ENV_ID
             if game_of(env) != game_of(ENV_ID):
                 raise InputError(f"Replays can be imported for {ENV_ID} and its other sizes, and not for {env}.")
@@ -236,12 +244,9 @@ def clone(
 
     Example: sb3-ext clone planner.rec -o clone.zip
     """
-    from dataclasses import replace
-
     from sb3_ext.cli import cloning_reports, contests
     from sb3_ext.registry import algorithm_class
     from sb3_ext.runs import cloning
-    from sb3_ext.runs.champion import copy_file
     from sb3_ext.runs.plan import Plan
     from sb3_ext.storage.checkpoints import model_in, read_manifest
 

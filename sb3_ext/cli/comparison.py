@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sb3_ext.cli.evaluation import JobCount
-from sb3_ext.cli.options import EnvKwargs, GymPackages, Seed, Untrusted, warn_of_no_effect
+from sb3_ext.cli.options import AsJson, EnvKwargs, GymPackages, JobCount, Seed, Untrusted, warn_of_no_effect
 from sb3_ext.evaluation.jobs import Jobs
 from sb3_ext.storage.trust import UntrustedError, distrusting
 from sb3_ext.util.errors import InputError, check_choice
@@ -62,7 +61,7 @@ def compare(
     env_kwargs: EnvKwargs = None,
     gym_packages: GymPackages = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The plot to write.")] = Path("comparison.png"),
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     untrusted: Untrusted = False,
     jobs: JobCount = 1,
 ) -> None:

@@ -16,7 +16,7 @@ from sb3_ext.cli.options import (
     Seed,
     Simulations,
     Untrusted,
-    warn_of_no_effect,
+    warn_of_unused,
 )
 from sb3_ext.storage.trust import distrusting
 from sb3_ext.util.errors import InputError, as_count, check_choice
@@ -55,13 +55,6 @@ def _tell(report: dict[str, Any] | None, who: str) -> None:
     print(result_text(report, who))
     if report["forfeit"] is None and report["stats"]:
         print(", ".join(f"{stat} {value:g}" for stat, value in report["stats"].items()))
-
-
-def _warn_of_unused(flags: dict[str, bool], why: str) -> None:
-    """:param flags: whether each was given"""
-    for flag, is_given in flags.items():
-        if is_given:
-            warn_of_no_effect(flag, why)
 
 
 def enjoy(
@@ -126,7 +119,7 @@ def enjoy(
     if bot_envs:
         named = _games_against(bot_envs)
         overruled["opponents"] = "--bot-envs"
-        _warn_of_unused({"--opponent": opponent != "self"}, "--bot-envs names the opponents")
+        warn_of_unused({"--opponent": opponent != "self"}, "--bot-envs names the opponents")
     elif opponent != "self":
         named = [opponent]
         overruled["opponents"] = "--opponent"
@@ -143,15 +136,15 @@ def enjoy(
 
     has_agent = not human or "self" in opponents
     if source:
-        _warn_of_unused({"--algo": algo != "mppo"}, "a model is named")
+        warn_of_unused({"--algo": algo != "mppo"}, "a model is named")
     if not has_agent:
-        _warn_of_unused({"--deterministic": deterministic, "--simulations": simulations is not None}, "no agent plays")
+        warn_of_unused({"--deterministic": deterministic, "--simulations": simulations is not None}, "no agent plays")
     if human:
-        _warn_of_unused({"--every": every != 1}, "--human shows every turn")
+        warn_of_unused({"--every": every != 1}, "--human shows every turn")
     else:
-        _warn_of_unused({"--terminal": terminal}, "--human is not given")
+        warn_of_unused({"--terminal": terminal}, "--human is not given")
     if output and output.suffix.lower() == ".json":
-        _warn_of_unused({"--every": every != 1, "--fps": fps is not None}, "a replay holds every turn and no pictures")
+        warn_of_unused({"--every": every != 1, "--fps": fps is not None}, "a replay holds every turn and no pictures")
 
     default_env = "LuxS2-v0"
     if human:
@@ -159,7 +152,7 @@ def enjoy(
     elif bot_envs or max_steps:
         default_env = "MicroRTS-v0"
     if not source and not has_agent and not bot_envs and len(opponents) == 1:  # `random` holds the person's seat
-        _warn_of_unused({"--algo": algo != "mppo"}, "no agent plays")
+        warn_of_unused({"--algo": algo != "mppo"}, "no agent plays")
         print(f"You play against {opponents[0]}")
         settings = {"side": 0} | settings
         contest = Contest("random", opponents[0], env or default_env, seed, env_kwargs=settings, is_bot=True)

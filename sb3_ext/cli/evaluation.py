@@ -11,10 +11,12 @@ import typer
 
 from sb3_ext.cli.options import (
     OPPONENT_HELP,
+    AsJson,
     Deterministic,
     Env,
     EnvKwargs,
     GymPackages,
+    JobCount,
     Model,
     Seed,
     Simulations,
@@ -38,10 +40,8 @@ Maps = Annotated[
     typer.Option(help="Maps' names or files, or other env ids of the game.", show_default="the model's own"),
 ]
 Episodes = Annotated[int, typer.Option(min=1, help="Games for each pairing, evenly over the sides; up to a million.")]
-JobCount = Annotated[int, typer.Option("--jobs", help="Processes that play at once. The results are the same.")]
 _POLL_SECONDS = 30
 _MOST_PAGES = 3
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON. The rows then go to standard error.")]
 
 
 def _write_pages(losses: "Sequence[tuple[Contest, Played]]", folder: Path) -> None:

@@ -14,7 +14,9 @@ app = typer.Typer(
 
 Map = Annotated[str, typer.Argument(metavar="MAP", help="A map's file, or a bundled map's name.")]
 Seed = Annotated[int, typer.Option(min=0)]
-_BATTLES_AN_ARMY, _FEWEST_AN_ARMY, _MOST_ROUNDS = 20, 3, 30
+_BATTLES_AN_ARMY = 20
+_FEWEST_AN_ARMY = 3
+_MOST_ROUNDS = 30
 
 
 @app.command()
@@ -86,12 +88,13 @@ def rebalance(
 
     stem, armies = maps.load_map(name)
     target = -1 if target_spread is None else as_number("--target-spread", target_spread, 0, 1)
-    output, rng = output or Path(f"{stem}-balanced.json"), np.random.default_rng(seed)
+    output = output or Path(f"{stem}-balanced.json")
     if output.suffix != ".json":
         raise InputError(f"A map's file must end in .json, unlike {output}.")
     if db is not None and not db.is_file():
         raise InputError(f"There are no results at {db}. Run sb3-ext maps measure first, or leave --db out.")
-    plot, replaces = output.with_suffix(".png"), output.exists()
+    plot = output.with_suffix(".png")
+    replaces = output.exists()
     if not force and (taken := next((each for each in (output, plot) if each.exists()), None)):
         raise InputError(f"{taken} exists. Pass --force to replace it.")
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -99,7 +102,10 @@ def rebalance(
     as_count(f"--battles, for {len(armies):,} armies,", battles, _FEWEST_AN_ARMY * len(armies))
     before = results = measuring.measure(armies, battles, seed) if db is None else measuring.measure(armies, 0, 0, db)
     print(f"Spread before: {before.spread:.3f}", flush=True)
-    for number in range(1, 1 + (rounds or (1 if target_spread is None else _MOST_ROUNDS))):
+    if rounds is None:
+        rounds = 1 if target_spread is None else _MOST_ROUNDS
+    rng = np.random.default_rng(seed)
+    for number in range(1, rounds + 1):
         if results.spread <= target:
             break
         armies = rebalancing.rebalance(armies, results, rng)

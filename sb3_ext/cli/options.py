@@ -1,7 +1,7 @@
 """The arguments that several commands share."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,6 +31,8 @@ EnvKwargs = Annotated[list[str] | None, typer.Option(help="Env settings, such as
 GymPackages = Annotated[
     list[str] | None, typer.Option(help="Modules to import first, which register your own games.", callback=_import_all)
 ]
+JobCount = Annotated[int, typer.Option("--jobs", help="Processes that play at once. The results are the same.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and send any progress to standard error.")]
 Track = Annotated[bool, typer.Option("--track", help="Send the results to Weights & Biases, unless NO_WANDB is set.")]
 Untrusted = Annotated[
     bool, typer.Option("--untrusted", help="Refuse any checkpoint that holds code, instead of running that code.")
@@ -74,3 +76,10 @@ def settings_from(pairs: Sequence[str] | None) -> dict[str, Any]:
 
 def warn_of_no_effect(what: str, why: str) -> None:
     print(f"Warning: {what} has no effect, since {why}.", file=sys.stderr, flush=True)
+
+
+def warn_of_unused(flags: Mapping[str, Any], why: str) -> None:
+    """:param flags: each with a value that is true if it was given"""
+    for flag, is_given in flags.items():
+        if is_given:
+            warn_of_no_effect(flag, why)

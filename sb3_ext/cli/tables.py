@@ -87,7 +87,8 @@ def _cells(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_csv(results: list[dict[str, Any]], path: Path) -> None:
-    rows, text = [_cells(row) for row in results], io.StringIO()
+    rows = [_cells(row) for row in results]
+    text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
     writer.writeheader()
     writer.writerows(rows)

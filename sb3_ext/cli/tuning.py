@@ -32,11 +32,12 @@ def pbt(
 
     Example: sb3-ext pbt zoo_configs/pbt_hexbattle.yml
     """
+    from sb3_ext.cli.contests import tracking_from
     from sb3_ext.distributed.cluster import connect
-    from sb3_ext.evaluation.tracking import Tracking
     from sb3_ext.tuning.population import Population, Settings
 
     context.with_resource(distrusting(untrusted))
+    tracking = tracking_from(track, wandb_project_name, wandb_entity)
     overrides: dict[str, Any] = {
         name: value for name, value in (("seed", seed), ("scheduler", scheduler)) if value is not None
     }
@@ -55,7 +56,7 @@ def pbt(
             ray = connect(address)
             from sb3_ext.tuning.pbt import run_pbt  # it imports Ray, which `connect` must be the first to do
 
-            run_dir = run_pbt(population, ray, Tracking(wandb_project_name, wandb_entity) if track else None)
+            run_dir = run_pbt(population, ray, tracking)
     print(f"The best agent, its history and a plot are in {run_dir}")
 
 

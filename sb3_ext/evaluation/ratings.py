@@ -43,7 +43,9 @@ def ratings_from(results: Sequence[dict[str, Any]]) -> list[Rating]:
         for _ in range(row.get("duels", row)[key])
     ]
     # Nobody's skill drifts. The method takes games one at a time, so we average over several orders.
-    model, rng, beliefs = BradleyTerryFull(tau=0), np.random.default_rng(0), []
+    model = BradleyTerryFull(tau=0)
+    rng = np.random.default_rng(0)
+    beliefs = []
     for _ in range(_ORDERS):
         skills = {player: model.rating() for player in players}
         for first, second, points in (games[index] for index in rng.permutation(len(games))):
@@ -122,7 +124,8 @@ def plot(ratings: Sequence[Rating], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 1.2 + 0.35 * len(ratings)), layout="constrained")
-    axis, places = figure.subplots(), -np.arange(len(ratings))
+    axis = figure.subplots()
+    places = -np.arange(len(ratings))
     axis.errorbar([row.mu for row in ratings], places, xerr=[2 * row.sigma for row in ratings], fmt="o", capsize=3)
     axis.set_yticks(places, [row.player for row in ratings], parse_math=False)
     axis.set_xlabel("Rating, with two standard deviations either way")

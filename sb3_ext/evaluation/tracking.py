@@ -14,7 +14,9 @@ from sb3_ext.evaluation.contest import Contest
 from sb3_ext.evaluation.playback import film
 from sb3_ext.storage.checkpoints import read_manifest, read_settings
 
-MODEL_TYPE, MODEL_FILE, STEP = "model", "model.zip", "global_step"
+MODEL_TYPE = "model"
+MODEL_FILE = "model.zip"
+STEP = "global_step"
 _LOGIN_VARIABLES = ("WANDB_API_KEY", "WANDB_BASE_URL")
 
 
@@ -102,7 +104,8 @@ class Tracker:
         with self.surviving("take a checkpoint"):
             import wandb
 
-            step, manifest = read_settings(path, "num_timesteps")["num_timesteps"], read_manifest(path)
+            step = read_settings(path, "num_timesteps")["num_timesteps"]
+            manifest = read_manifest(path)
             name = re.sub(r"[^\w.-]", "-", f"{manifest['algo']}-{self._run.id}", flags=re.ASCII)
             artifact = wandb.Artifact(name, artifact_type, metadata={**manifest, STEP: step})
             artifact.add_file(str(path), MODEL_FILE)

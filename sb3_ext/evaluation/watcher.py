@@ -27,7 +27,8 @@ from sb3_ext.storage.checkpoints import read_settings
 from sb3_ext.util.database import open_database, transaction
 from sb3_ext.util.errors import InputError, import_users_module
 
-FORMAT_VERSION, ATTEMPTS = 1, 3
+FORMAT_VERSION = 1
+ATTEMPTS = 3
 _SCHEMA = (
     "CREATE TABLE checkpoints (id INTEGER PRIMARY KEY, name TEXT, digest TEXT, terms TEXT, step INTEGER,"
     " is_logged INTEGER DEFAULT 0, is_written_back INTEGER DEFAULT 0, UNIQUE (name, digest, terms))",
@@ -160,7 +161,8 @@ class Watcher:
         return self.output / "gifs" / f"{_file_name(key[0].removesuffix('.zip'))}.gif" if self.makes_gifs else None
 
     def _log(self, key: Key, step: int, results: list[dict[str, Any]]) -> None:
-        name, metrics = key[0], metrics_of(results)
+        name = key[0]
+        metrics = metrics_of(results)
         run = name.rpartition(":")[0] if re.search(r":v\d+$", name) else str(PurePosixPath(name).parent)
         with SummaryWriter(str(self.output / "tensorboard" / _file_name(run))) as writer:
             for tag, value in metrics.items():

@@ -46,7 +46,8 @@ def _methods(portable: Portable) -> list[str]:
         for number, name in enumerate(portable.input_names)
         if name != "state"
     ]
-    state, first_state = [], ""
+    state = []
+    first_state = ""
     if has_state:
         state = ["state: Optional[Tensor] = None"]
         first_state = f"    if state is None:\n        state = {names[0]}.new_zeros([{sum(portable.state_sizes)}])\n"
@@ -58,14 +59,17 @@ def _methods(portable: Portable) -> list[str]:
     if _is_battle(portable):
         stand_in = "    if mask is None:\n        mask = self.mask_in(obs.unsqueeze(0))[0]\n"
     elif isinstance(portable.actor, QuantileNetwork) or isinstance(portable.actor.network, WindowNetwork | UnitNetwork):
-        stand_in, value_arguments = "", names + state  # their values depend on what is legal
-    return [
+        stand_in = ""  # their values depend on what is legal
+        value_arguments = names + state
+    methods = [
         f"def predict(self, {', '.join(names + state)}):\n{first_state}    results = {call}\n"
         f"    return {action}{', results[2][0]' * has_state}\n",
         f"def get_value(self, {', '.join(value_arguments)}) -> float:\n{first_state}{stand_in}"
         f"    return float({call}[1][0])\n",
-        *[f"def get_version(self) -> int:\n    return {_VCMI_GYM_VERSION}\n"] * _is_battle(portable),
     ]
+    if _is_battle(portable):
+        methods.append(f"def get_version(self) -> int:\n    return {_VCMI_GYM_VERSION}\n")
+    return methods
 
 
 class _MaskIn(th.nn.Module):

@@ -45,7 +45,9 @@ def import_gridnet(path: Path) -> MPPO:
 
     model = MPPO("GridNetPolicy", None, clip_range=0.1, clip_range_vf=0.1, _init_setup_model=False, **_PAPER_SETTINGS)  # type: ignore[arg-type]
     model.observation_space, model.action_space = spaces_for((16, 16), is_partial)
-    model.n_envs, model.env_id, model.env_kwargs = 1, "MicroRTS-v0", {"partial_observability": is_partial}
+    model.n_envs = 1
+    model.env_id = "MicroRTS-v0"
+    model.env_kwargs = {"partial_observability": is_partial}
     model._setup_model()
     ours = model.policy.actor_critic.state_dict()
     for old, new in names.items():

@@ -15,6 +15,7 @@ from sb3_ext.core.sight import warn_left_out
 from sb3_ext.core.spaces import entries_of, mask_shape
 from sb3_ext.policies.planning import Planner
 from sb3_ext.policies.quantile import QuantileNetwork, best_legal
+from sb3_ext.storage.exported import in_input_order
 from sb3_ext.util.errors import warn
 
 
@@ -43,7 +44,8 @@ class Portable(nn.Module):
         if hasattr(model, "search"):
             warn(f"An export cannot search, so it holds the bare policy of this {model.algo_name} agent.")
         self.actor, self.critic = copy.deepcopy((model.policy.actor, getattr(model.policy, "critic", None)))
-        self.preprocessing, self.action_shape = model.preprocessing, model.action_space.shape or ()
+        self.preprocessing = model.preprocessing
+        self.action_shape = model.action_space.shape or ()
         self.examples = {
             name: np.zeros(space.shape or (), space.dtype)
             for name, space in entries_of(model.observation_space).items()
@@ -60,7 +62,7 @@ class Portable(nn.Module):
         if self.preprocessing.transposes_first:
             self._untranspose_examples()
         self.state_sizes = [math.prod(self.history_shape), math.prod(self.actor.state_shape or (0,))]
-        self.input_names = sorted(self.examples, key=lambda name: (name != "obs", name != "mask", name))
+        self.input_names = in_input_order(self.examples)
         self.output_names = ["action", "value"]
         if sum(self.state_sizes):
             self.examples["state"] = np.zeros(sum(self.state_sizes), np.float32)
@@ -111,7 +113,9 @@ class Portable(nn.Module):
             name: values.to(th.from_numpy(self.examples[name]).dtype)
             for name, values in zip(self.input_names, inputs, strict=True)
         }
-        mask, state, remembered = entries.pop("mask"), entries.pop("state", th.zeros(0)), []
+        mask = entries.pop("mask")
+        state = entries.pop("state", th.zeros(0))
+        remembered = []
         self._normalize(entries)
         if self.preprocessing.transposes_first:
             self._transpose(entries)
@@ -130,7 +134,8 @@ class Portable(nn.Module):
         choices, values, lstm_state = self._decide(batch)
         nothing = th.zeros_like(mask.reshape(-1, mask.shape[-1])[:, : len(self.actor.layout.nvec)], dtype=th.long)
         actions = nothing.scatter(0, places[:, None].expand_as(choices), choices).reshape(-1, *self.action_shape)
-        remembered += [] if lstm_state is None else [lstm_state.flatten(1)]
+        if lstm_state is not None:
+            remembered.append(lstm_state.flatten(1))
         if not remembered:
             return actions, values
         return actions, values, th.cat(remembered, dim=1).where(mask.flatten(1).any(dim=1, keepdim=True), state)

@@ -1,6 +1,5 @@
 """A run's champion: its start, until a later checkpoint has beaten that and every champion since."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from sb3_ext.evaluation.sequential import SequentialTest, Verdict
 from sb3_ext.registry import VALIDATION_SEEDS
 from sb3_ext.storage.checkpoints import CHAMPION_FILE
 from sb3_ext.util.errors import InputError, as_count, as_number, check_keys, keywords_of
-from sb3_ext.util.files import atomic_write, remove_drafts
+from sb3_ext.util.files import copy_file, remove_drafts
 from sb3_ext.util.signals import StopRequest
 
 _ALL_CHAMPIONS = "champions"
@@ -58,11 +57,6 @@ class ChampionSettings:
     @property
     def n_rounds(self) -> int:
         return self.max_games // _ROUND
-
-
-def copy_file(source: Path, target: Path) -> None:
-    with source.open("rb") as contents, atomic_write(target) as file:
-        shutil.copyfileobj(contents, file)
 
 
 class ChampionCallback(BaseCallback):

@@ -10,6 +10,7 @@ import gymnasium as gym
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext.core.search_space import with_values
+from sb3_ext.evaluation.matches import MAX_EPISODES
 from sb3_ext.registry import algorithm_class, default_settings, game_ids, make_game
 from sb3_ext.runs import python_text
 from sb3_ext.runs.champion import ChampionSettings
@@ -30,7 +31,6 @@ from sb3_ext.util.yaml_text import read_yaml
 
 MOST_ENVS = 65_536
 MOST_THREADS = 1024
-MOST_EPISODES = 1_000_000
 
 #: The keys that are not the algorithm's arguments: the zoo's, and then ours.
 RUN_KEYS = {"n_envs", "n_timesteps", "normalize", "frame_stack", "callback"}
@@ -114,7 +114,7 @@ def _checked_evaluation(evaluation: Any) -> dict[str, Any]:
     settings = dict(evaluation)
     for name, what, low, high in (
         ("freq", "--eval-freq", -float("inf"), float("inf")),
-        ("episodes", "--eval-episodes", 1, MOST_EPISODES),
+        ("episodes", "--eval-episodes", 1, MAX_EPISODES),
         ("n_envs", "--n-eval-envs", 1, MOST_ENVS),
     ):
         if name in settings:

@@ -55,7 +55,8 @@ def _calls(key: str, written: Any) -> list[Call]:
     """The zoo's form: a class's name, or `{name: keywords}`, or a list of either."""
     calls = []
     for entry in written if isinstance(written, list) else [written]:
-        name, keywords = entry, None
+        name = entry
+        keywords = None
         if isinstance(entry, Mapping) and len(entry) == 1:
             ((name, keywords),) = entry.items()
         if not isinstance(name, (str, type, BaseCallback) if key == "callback" else (str, type)):

@@ -20,7 +20,7 @@ from sb3_ext.envs.opponents import POOL, SELF, parse_opponents
 from sb3_ext.evaluation.tracking import Tracker
 from sb3_ext.registry import VALIDATION_SEEDS, algorithm_class
 from sb3_ext.runs.callbacks import CallFunction, EvaluationCallback, GifCallback, TrackingCallback
-from sb3_ext.runs.champion import ChampionCallback, copy_file
+from sb3_ext.runs.champion import ChampionCallback
 from sb3_ext.runs.envs import close_envs, make_envs
 from sb3_ext.runs.folder import NORMALIZER_FILE, REPLAY_BUFFER_FILE, RunFolder, read_plan
 from sb3_ext.runs.history import HistoryCallback
@@ -31,7 +31,7 @@ from sb3_ext.runs.resuming import ResumeCallback, read_state, restore, write_res
 from sb3_ext.runs.transfer import BUILT_IN, load_trained_agent
 from sb3_ext.storage.checkpoints import RESUME_FILE, read_settings
 from sb3_ext.util.errors import InputError, as_count, blaming, warn
-from sb3_ext.util.files import atomic_write
+from sb3_ext.util.files import atomic_write, copy_file
 from sb3_ext.util.signals import StopRequest
 
 

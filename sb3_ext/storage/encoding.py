@@ -14,7 +14,8 @@ from sb3_ext.storage.names import is_import_path, name_of, named
 
 TYPE = ":type:"  # of a value, whose fields are the other keys
 NAME = ":name:"  # of a class or function itself
-_ID, _SAME = ":id:", ":same:"  # the first and the later mentions of one value
+_ID = ":id:"  # at the first mention of a value that has several
+_SAME = ":same:"  # at the later ones
 _MOST_INLINE = 16  # numbers of an array that stand in the JSON
 _FORMS_BY_KIND = {form.kind: form for form in FORMS}
 _FORMS_BY_NAME = {form.name: form for form in FORMS}

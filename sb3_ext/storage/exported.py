@@ -1,5 +1,6 @@
 """An exported agent, read back to play one seat."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,13 +12,18 @@ from sb3_ext.storage.trust import require_trust
 from sb3_ext.util.errors import InputError, blaming, import_extra
 
 
+def in_input_order(entries: Iterable[str]) -> list[str]:
+    """An observation's entries, as an export takes them."""
+    return sorted(entries, key=lambda name: (name != "obs", name != "mask", name))
+
+
 class _ExportedPlayer:
     """It is copied for each seat and match. The copies share the graph, and each has its own state."""
 
     def __init__(self, path: Path, observation_space: spaces.Dict) -> None:
         self._path = path
         self._state: Any = None
-        self._entries = sorted(observation_space.keys(), key=lambda name: (name != "obs", name != "mask", name))
+        self._entries = in_input_order(observation_space.keys())
         with blaming(f"Cannot read {path} as an exported agent"):
             inputs = self._read()
         self._has_state = len(inputs) > len(self._entries) and inputs[-1] == "state"

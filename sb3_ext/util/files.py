@@ -42,6 +42,11 @@ def atomic_write(path: str | Path) -> Iterator[BufferedRandom]:
         draft.unlink(missing_ok=True)
 
 
+def copy_file(source: Path, target: Path) -> None:
+    with source.open("rb") as contents, atomic_write(target) as file:
+        shutil.copyfileobj(contents, file)
+
+
 def remove_drafts(folder: Path) -> None:
     """Clear away what a killed process was writing."""
     for draft in folder.glob(".*.partial"):

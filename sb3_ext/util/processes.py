@@ -33,7 +33,8 @@ def _family(known: Iterable[psutil.Process], roots: Iterable[psutil.Process]) ->
 
 def _keep_watch(pids: set[int]) -> None:
     roots = [process for process in psutil.process_iter() if process.pid in pids]
-    family, reader = _family(roots, roots), threading.Thread(target=os.read, args=(0, 1), daemon=True)
+    family = _family(roots, roots)
+    reader = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     reader.start()
     with suppress(OSError):
         print(flush=True)
