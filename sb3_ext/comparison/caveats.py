@@ -13,7 +13,7 @@ def _names(runs: Sequence[StoredRun]) -> str:
 
 def _of_records(runs: Sequence[StoredRun], metrics: Sequence[str]) -> Iterator[str]:
     if untimed := [run for run in runs if run.clock is None]:
-        yield f"No CPU time is recorded for {_names(untimed)}. Runs that began before version 0.2.0 have none."
+        yield f"No CPU time is recorded for {_names(untimed)}. Shipped agents and runs from before 0.2.0 have none."
     if estimated := [run for run in untimed if TRAINING_REWARD in run.curves and TRAINING_REWARD in metrics]:
         yield f"{TRAINING_REWARD} comes from the monitor files, with estimated steps, for {_names(estimated)}."
     if not metrics:
