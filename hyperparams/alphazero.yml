@@ -23,6 +23,8 @@ Connect4-v0:
   gamma: 0.99
   n_steps: 2
   search: {n_simulations: 16, considered: 4, min_spread: 0.5, temperature: 2}
+  # Hundreds of simulations can afford to try the moves that the policy doubts, which is where it errs.
+  play_search: {considered: 7, min_spread: 1, prior_temperature: 3}
   evaluation: {freq: -1, episodes: 64, n_envs: 32, env_kwargs: {opponents: mcts-100}}
 
 default:

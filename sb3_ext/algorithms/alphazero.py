@@ -9,14 +9,13 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_ext.algorithms.learner import Losses
 from sb3_ext.algorithms.search_learner import SearchLearner
-from sb3_ext.algorithms.searching import SearchAlgorithm
+from sb3_ext.algorithms.searching import SearchAlgorithm, check_search
 from sb3_ext.core.packing import Packed
 from sb3_ext.core.symmetry import Symmetry
 from sb3_ext.experience.histories import Unrolled
 from sb3_ext.experience.search_collector import LookaheadCollector
-from sb3_ext.networks.network import Network
 from sb3_ext.policies.policies import MaskedPolicy
-from sb3_ext.util.errors import check_flag
+from sb3_ext.util.errors import InputError, check_flag
 
 _FLOOR = -1e9
 
@@ -54,13 +53,14 @@ class AlphaZero(SearchAlgorithm):
 
     Its arguments are `MuZero`'s, less those of the learned model.
 
+    :param play_search: the settings of `search` that are different whenever it plays without learning
     :param symmetries: whether it also learns each position's mirror images, where the game declares them
     """
 
     algo_name = "alphazero"
     learner_class = AlphaZeroLearner
     collector_class = LookaheadCollector
-    checks: ClassVar = {**SearchAlgorithm.checks, "symmetries": check_flag}
+    checks: ClassVar = {**SearchAlgorithm.checks, "play_search": check_search, "symmetries": check_flag}
     policy: MaskedPolicy
 
     def __init__(
@@ -76,6 +76,7 @@ class AlphaZero(SearchAlgorithm):
         gradient_steps: int = 4,
         n_steps: int = 5,
         search: Mapping[str, Any] | None = None,
+        play_search: Mapping[str, Any] | None = None,
         symmetries: bool = True,
         priority_alpha: float = 0.0,
         priority_beta: float = 1.0,
@@ -112,6 +113,7 @@ class AlphaZero(SearchAlgorithm):
             sde_support=False,
         )
         self.search = search
+        self.play_search = play_search
         self.symmetries = symmetries
         self.priority_alpha = priority_alpha
         self.priority_beta = priority_beta
@@ -122,8 +124,13 @@ class AlphaZero(SearchAlgorithm):
         if _init_setup_model:
             self._setup_model()
 
+    def _build(self) -> None:
+        super()._build()
+        if getattr(self.policy, "critic", None) is not None:
+            raise InputError("AlphaZero trains one network for both policy and value, so it takes no separate_critic.")
+
     def train(self, gradient_steps: int, batch_size: int) -> None:
         # The buffer must hold observations as the game gave them, or their values could not be moved about.
-        keeps_whole = type(self.policy.actor.network).pack is Network.pack and self.preprocessing.changes_nothing
+        keeps_whole = self.policy.actor.network.keeps_whole_observations and self.preprocessing.changes_nothing
         self._learner.symmetries = self._collector.arena.game.symmetries if self.symmetries and keeps_whole else ()
         super().train(gradient_steps, batch_size)

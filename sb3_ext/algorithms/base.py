@@ -19,7 +19,7 @@ from sb3_ext.algorithms.callback_locals import allow_deferred_locals
 from sb3_ext.algorithms.explaining import explain
 from sb3_ext.algorithms.learner import Learner, Update
 from sb3_ext.algorithms.match_log import MatchLog
-from sb3_ext.algorithms.play_search import predict_by_search
+from sb3_ext.algorithms.play_search import needs_positions, planning_with, predict_by_search, search_of
 from sb3_ext.algorithms.saving import SavedAlgorithm
 from sb3_ext.algorithms.settings import CheckedAlgorithm, one_of, schedule
 from sb3_ext.core.arena_link import arena_of
@@ -236,7 +236,11 @@ class MaskedAlgorithm(CheckedAlgorithm, SavedAlgorithm):
         """
         if simulations is None:
             return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
-        return predict_by_search(self, observation, env or self.env, deterministic, action_masks, simulations), state
+        search = search_of(self, simulations)
+        if needs_positions(self.policy.actor, search):
+            return predict_by_search(self, observation, env or self.env, deterministic, action_masks, search), state
+        with planning_with(self.policy.actor, search):
+            return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
 
     def explain(
         self,

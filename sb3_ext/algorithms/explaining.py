@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from sb3_ext.algorithms.play_search import is_latest, lookahead_at, planning_with, search_of
+from sb3_ext.algorithms.play_search import is_latest, lookahead_at, needs_positions, planning_with, search_of
 from sb3_ext.core.arena_link import ArenaLink, HasArena
 from sb3_ext.core.naming import Names
 from sb3_ext.core.preprocessing import Observation
@@ -16,7 +16,6 @@ from sb3_ext.core.spaces import action_layout
 from sb3_ext.policies.explainer import Explainer, Scene
 from sb3_ext.policies.explanation import Explanation
 from sb3_ext.policies.lookahead import Lookahead
-from sb3_ext.policies.planning import Planner
 from sb3_ext.policies.quantile import QuantileNetwork
 from sb3_ext.util.errors import InputError, warn
 
@@ -74,7 +73,7 @@ def _lookahead_for(
 ) -> Lookahead | None:
     """A model's own search is left out where it has no position to start from. One that is asked for is refused."""
     search = search_of(model, simulations)
-    if isinstance(model.policy.actor, Planner) or not search.n_simulations:
+    if not needs_positions(model.policy.actor, search):
         return None
     if arena is not None and is_current:
         return lookahead_at(model, arena, search, deterministic=True)

@@ -25,7 +25,13 @@ if TYPE_CHECKING:
 def search_of(model: "MaskedAlgorithm", simulations: int | None) -> Search:
     """The model's own, if it has one, with this number of simulations."""
     own = Search.parse(model.search) if hasattr(model, "search") else Search(n_simulations=0)
+    own = own.changed_by(getattr(model, "play_search", None))
     return own if simulations is None else replace(own, n_simulations=simulations)
+
+
+def needs_positions(actor: Actor, search: Search) -> bool:
+    """Whether that search runs in the game itself. A `Planner` has a model of its own."""
+    return search.n_simulations > 0 and not isinstance(actor, Planner)
 
 
 def looking_ahead(model: "MaskedAlgorithm", agent: Agent, game: "Game", weigh: Weigh, search: Search) -> Lookahead:
@@ -66,13 +72,9 @@ def is_latest(observation: Any, arena: ArenaLink, preprocessing: Preprocessing) 
 
 
 def predict_by_search(
-    model: "MaskedAlgorithm", observation: Any, env: VecEnv | None, deterministic: bool, masks: Any, simulations: int
+    model: "MaskedAlgorithm", observation: Any, env: VecEnv | None, deterministic: bool, masks: Any, search: Search
 ) -> np.ndarray:
-    search = search_of(model, simulations)
-    actor = model.policy.actor
-    if isinstance(actor, Planner) or not search.n_simulations:
-        with planning_with(actor, search):
-            return model.policy.predict(observation, None, None, deterministic, masks)[0]
+    """In the forward model of the env's game."""
     if env is None:
         raise InputError("A search starts from the game's positions, so pass predict the env that they are in.")
     arena = searchable_arena(env)

@@ -21,11 +21,18 @@ from sb3_ext.util.capacity import check_memory
 from sb3_ext.util.errors import InputError, check_flag, keywords_of, warn
 
 
+def check_search(name: str, settings: Any) -> Any:
+    """They are kept as they were given, so that a checkpoint holds plain data."""
+    Search.parse(settings)
+    return settings
+
+
 class SearchAlgorithm(MaskedOffPolicyAlgorithm, OffPolicyAlgorithm):  # type: ignore[misc]
     collector_class: ClassVar[type[SearchCollector]]
     checks: ClassVar = {
         **MaskedOffPolicyAlgorithm.checks,
         "n_steps": count(0, MOST_STEPS_AHEAD),
+        "search": check_search,
         "priority_alpha": number(1),
         "priority_beta": number(1),
         "vf_coef": number(),

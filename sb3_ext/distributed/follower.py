@@ -1,7 +1,6 @@
 """A process that does as its group's leader says. Run as a module, it is one that `LocalTeam` has started."""
 
 import os
-import signal
 import socket
 import sys
 import traceback
@@ -14,7 +13,7 @@ import torch.distributed as dist
 
 from sb3_ext.distributed.group import LOOPBACK, BrokenGroupError, Group
 from sb3_ext.distributed.shared_sums import SharedSums
-from sb3_ext.util.signals import STOP_SIGNALS
+from sb3_ext.util.signals import ignore_stop_signals
 
 ERROR_KEY = "error"  # in the store
 ABANDONED = 3  # the exit status of a follower that is not at fault: another process ended first
@@ -22,12 +21,6 @@ ABANDONED = 3  # the exit status of a follower that is not at fault: another pro
 
 def ready_key(rank: int) -> str:
     return f"ready/{rank}"
-
-
-def ignore_stop_signals() -> None:
-    """Ctrl-C and a scheduler's SIGTERM may go to every process. Followers must live until the leader has saved."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
 
 
 def _work(group: Group, build: Callable[[Group], Any]) -> None:

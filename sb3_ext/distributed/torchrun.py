@@ -7,11 +7,12 @@ from functools import cache
 
 import torch.distributed as dist
 
-from sb3_ext.distributed.follower import follow, ignore_stop_signals
+from sb3_ext.distributed.follower import follow
 from sb3_ext.distributed.group import PATIENCE, Group
 from sb3_ext.distributed.local_team import LocalTeam
 from sb3_ext.distributed.team import LostLearnerError, Team
 from sb3_ext.util.errors import InputError
+from sb3_ext.util.signals import ignore_stop_signals
 
 
 def n_processes() -> int:

@@ -47,12 +47,16 @@ class DenseModel(LatentModel):
     def __init__(self, network: Network, n_actions: int, n_bins: int, latent_size: int, hidden_size: int) -> None:
         super().__init__()
         network.use_one_tower("pi")
-        self.network, self.to_state = network, nn.Linear(network.board_features, latent_size)
-        self.from_state, self.from_action = nn.Linear(latent_size, hidden_size), nn.Embedding(n_actions, hidden_size)
+        self.network = network
+        self.to_state = nn.Linear(network.board_features, latent_size)
+        self.from_state = nn.Linear(latent_size, hidden_size)
+        self.from_action = nn.Embedding(n_actions, hidden_size)
         nn.init.normal_(self.from_action.weight, std=0.5)
-        self.change, self.reward = nn.Linear(hidden_size, latent_size), _silent_linear(hidden_size, n_bins)
+        self.change = nn.Linear(hidden_size, latent_size)
+        self.reward = _silent_linear(hidden_size, n_bins)
         self.trunk = nn.Linear(latent_size, hidden_size)
-        self.policy, self.value = _silent_linear(hidden_size, n_actions), _silent_linear(hidden_size, n_bins)
+        self.policy = _silent_linear(hidden_size, n_actions)
+        self.value = _silent_linear(hidden_size, n_bins)
 
     def represent(self, batch: Packed) -> th.Tensor:
         return _normalized(self.to_state(self.network(batch)[1]))
@@ -116,7 +120,8 @@ class ResidualModel(LatentModel):
 
     def __init__(self, tower: ResidualTower, n_actions: int, n_bins: int, hidden_size: int) -> None:
         super().__init__()
-        self.tower, self.dynamics = tower, ResidualBlocks(tower.channels, tower.blocks)
+        self.tower = tower
+        self.dynamics = ResidualBlocks(tower.channels, tower.blocks)
         self.from_action = nn.Embedding(n_actions, math.prod(tower.state_shape))
         nn.init.normal_(self.from_action.weight, std=0.5)
         width = self._HEAD_CHANNELS * math.prod(tower.state_shape[1:])
@@ -129,7 +134,8 @@ class ResidualModel(LatentModel):
             )
             for _ in range(2)
         )
-        self.reward, self.value = _silent_linear(hidden_size, n_bins), _silent_linear(hidden_size, n_bins)
+        self.reward = _silent_linear(hidden_size, n_bins)
+        self.value = _silent_linear(hidden_size, n_bins)
         self.policy = _silent_linear(hidden_size, n_actions)
 
     def represent(self, batch: Packed) -> th.Tensor:

@@ -1,7 +1,6 @@
 """The envs that a recipe describes, wrapped in the zoo's order."""
 
 import multiprocessing
-import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,7 +20,7 @@ from sb3_ext.runs.normalization import normalize_by_plane
 from sb3_ext.runs.resolved import Call, Recipe
 from sb3_ext.util.capacity import check_memory
 from sb3_ext.util.errors import InputError, blaming, warn, without_traceback
-from sb3_ext.util.signals import STOP_SIGNALS
+from sb3_ext.util.signals import ignore_stop_signals
 
 _BYTES_A_PROCESS = 100 * 2**20  # at least, since each imports torch
 
@@ -56,9 +55,7 @@ def _wrapped(env: Any, wrappers: Sequence[Call]) -> Any:
 def _in_worker(make_env: Callable[[], gym.Env], env_id: str) -> gym.Env:
     with without_traceback(), blaming(f"Cannot build {env_id}"):
         env = make_env()
-    # Ctrl-C and a scheduler's SIGTERM go to the whole process group. Workers must live until the run is saved.
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+    ignore_stop_signals()
     return env
 
 

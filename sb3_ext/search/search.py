@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -48,7 +48,9 @@ def _halving_schedules(most_considered: int, n_simulations: int) -> np.ndarray:
     """[most_considered + 1, n_simulations] the round that each simulation is part of, by how many are considered."""
     schedules = np.zeros((most_considered + 1, n_simulations), np.int32)
     for considered in range(1, most_considered + 1):
-        phases, held, sizes = max(math.ceil(math.log2(considered)), 1), considered, list[int]()
+        phases = max(math.ceil(math.log2(considered)), 1)
+        held = considered
+        sizes: list[int] = []
         while sum(sizes) < n_simulations:
             sizes += [held] * max(n_simulations // (phases * held), 1)
             held = min(max(held // 2, 2), held)
@@ -73,6 +75,7 @@ class Search:
     :param c_puct: how far PUCT trusts the prior over values
     :param noise_share: of the root's prior that PUCT gives to Dirichlet noise, when it explores
     :param temperature: of the improved policy that either draws its action from, when it explores
+    :param prior_temperature: divides the policy's logits, so that above 1 the search also tries moves that it doubts
     """
 
     method: str = "gumbel"
@@ -84,6 +87,7 @@ class Search:
     dirichlet_alpha: float = 0.25
     noise_share: float = 0.25
     temperature: float = 1.0
+    prior_temperature: float = 1.0
 
     def __post_init__(self) -> None:
         check_choice("search method", self.method, ("gumbel", "puct"))
@@ -93,19 +97,28 @@ class Search:
         own["noise_share"] = as_number("noise_share", self.noise_share, 0, 1)
         for name in ("value_scale", "c_puct", "temperature"):
             own[name] = as_number(name, own[name], 0)
-        for name in ("min_spread", "dirichlet_alpha"):
+        for name in ("min_spread", "dirichlet_alpha", "prior_temperature"):
             own[name] = as_number(name, own[name], 1e-8)
 
     @classmethod
     def parse(cls, settings: Any) -> "Search":
-        if isinstance(settings, cls):
+        return cls().changed_by(settings)
+
+    def changed_by(self, settings: Any) -> "Search":
+        """A mapping changes the settings that it names, and a `Search` all of them."""
+        if isinstance(settings, Search):
             return settings
-        check_keys("search setting", settings or {}, keywords_of(cls))
-        return cls(**(settings or {}))
+        check_keys("search setting", settings or {}, keywords_of(Search))
+        return replace(self, **(settings or {}))
 
     def new_trees(self, n_rows: int) -> np.ndarray:
         """Room [B, N] for the nodes of that many searches."""
         return np.empty((n_rows, self.n_simulations + 1), tree.NODE)
+
+    def _prior_logits(self, estimate: Estimate) -> th.Tensor:
+        logits = estimate.logits.cpu()
+        is_softened = self.n_simulations and self.prior_temperature != 1
+        return logits / self.prior_temperature if is_softened else logits
 
     def __call__(
         self,
@@ -124,7 +137,8 @@ class Search:
         :param trees: from `new_trees`, for a caller that will read what has grown there
         """
         model = _Model(recurrent_fn, discount, has_chance)
-        logits, values = np.where(legal, root.logits.cpu().numpy(), -np.inf), root.values.cpu().numpy()
+        logits = np.where(legal, self._prior_logits(root).numpy(), -np.inf)
+        values = root.values.cpu().numpy()
         if not (np.isfinite(values).all() and np.isfinite(logits[legal]).all()):
             raise FloatingPointError("The model's values or logits are not finite, so it cannot search.")
         if self.method == "puct" and self.n_simulations:
@@ -158,7 +172,8 @@ class Search:
             noise = gamma.sample(priors.shape).numpy() * legal
             priors += self.noise_share * (noise / noise.sum(axis=1, keepdims=True) - priors)
         bounds = np.tile([np.inf, -np.inf], (len(legal), 1))
-        settings, ranks = (bounds, self.c_puct, self.min_spread), np.where(legal, priors, -1)
+        settings = (bounds, self.c_puct, self.min_spread)
+        ranks = np.where(legal, priors, -1)
         visits, q, _ = self._grow(root, ranks, model, trees, tree.descend_puct, settings, bounds)
         if explores and self.temperature:
             with np.errstate(divide="ignore"):
@@ -178,14 +193,20 @@ class Search:
         settings: tuple[Any, ...],
         bounds: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        (n_rows, n_actions), n_nodes, device = root_ranks.shape, self.n_simulations + 1, root.states.device
+        n_rows, n_actions = root_ranks.shape
+        n_nodes = self.n_simulations + 1
+        device = root.states.device
         check_memory("The search", n_nodes * (root.states.nbytes + 4 * root_ranks.size), "n_simulations or n_envs")
         bounds = np.zeros((n_rows, 2)) if bounds is None else bounds
         nodes = self.new_trees(n_rows) if trees is None else trees
         leaves = np.empty((2, n_rows), np.int64)
-        ranks, states = th.empty((n_nodes, n_rows, n_actions)), root.states.new_empty((n_nodes, *root.states.shape))
-        shared_ranks, all_states, (parents, actions) = ranks.numpy(), states.flatten(0, 1), th.from_numpy(leaves)
-        shared_ranks[0], states[0] = root_ranks, root.states
+        parents, actions = th.from_numpy(leaves)
+        ranks = th.empty((n_nodes, n_rows, n_actions))
+        shared_ranks = ranks.numpy()
+        shared_ranks[0] = root_ranks
+        states = root.states.new_empty((n_nodes, *root.states.shape))
+        states[0] = root.states
+        all_states = states.flatten(0, 1)
         tree.plant(nodes, shared_ranks, root.values.cpu().numpy())
         discounts = np.full(n_rows, float(model.discount))
         for new, own_ranks, own_states in zip(range(1, n_nodes), ranks[1:], states[1:], strict=True):
@@ -193,9 +214,9 @@ class Search:
             rewards, leaf = model.recurrent_fn(all_states.index_select(0, parents.to(device)), actions.to(device))
             own_states.copy_(leaf.states)
             if leaf.legal is None:
-                th.softmax(leaf.logits.cpu(), 1, out=own_ranks)
+                th.softmax(self._prior_logits(leaf), 1, out=own_ranks)
             else:
-                priors = _softmax(np.where(leaf.legal, leaf.logits.cpu().numpy(), -np.inf))
+                priors = _softmax(np.where(leaf.legal, self._prior_logits(leaf).numpy(), -np.inf))
                 shared_ranks[new] = np.where(leaf.legal, priors, -1)
             signed = discounts if leaf.signs is None else discounts * leaf.signs
             tree.back_up(nodes, shared_ranks, new, rewards.cpu().numpy(), leaf.values.cpu().numpy(), signed, bounds)

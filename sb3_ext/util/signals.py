@@ -10,6 +10,12 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 TERMINATED = 128 + signal.SIGTERM  # the exit status that shells and schedulers know
 
 
+def ignore_stop_signals() -> None:
+    """For a worker. Ctrl-C and a scheduler's SIGTERM go to every process, and it must live until the run is saved."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 @contextmanager
 def handling(handler: Any, numbers: Sequence[int]) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()  # no other may set handlers

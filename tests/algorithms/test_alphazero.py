@@ -39,6 +39,20 @@ def test_its_checkpoint_searches_as_a_player_and_as_an_opponent(tmp_path):
     assert evaluate(Contest(str(tmp_path / "random.zip"), path), 64)["losses"] >= 54
 
 
+def test_play_search_changes_how_it_plays_and_not_what_it_learns(tmp_path):
+    def trained(**settings):
+        env = make_vec_env("Nim-v0", 8, most_stones=7)
+        return AlphaZero("MlpPolicy", env, search={"n_simulations": 2}, seed=0, **QUICK, **settings).learn(150)
+
+    model = trained(play_search={"n_simulations": 50})
+    assert np.array_equal(model.policy.parameters_to_vector(), trained().policy.parameters_to_vector())
+    model.save(tmp_path / "nim.zip")
+    loaded = AlphaZero.load(tmp_path / "nim.zip", trusted=False)
+    env = make_vec_env("Nim-v0", 1, most_stones=7, opponents="random", side=0)
+    (explanation,) = loaded.explain(env.reset(), env=env)
+    assert sum(option.visits for option in explanation.units[0].options) == 50
+
+
 def test_connect_fours_mirror_image_is_the_mirrored_game():
     game, mirrored = make_game("Connect4-v0"), make_game("Connect4-v0")
     for each, columns in ((game, [0] * 6 + [2]), (mirrored, [6] * 6 + [4])):
@@ -68,6 +82,11 @@ def test_what_it_cannot_learn_is_refused_with_the_reason():
         AlphaZero("MlpPolicy", gym.make("CartPole-v1"))
     with pytest.raises(InputError, match="no forward model"):
         AlphaZero("MlpPolicy", make_vec_env("Brawl-v0", 6))
+    with pytest.raises(InputError, match="separate_critic"):
+        AlphaZero("MlpPolicy", make_vec_env("Nim-v0"), policy_kwargs={"separate_critic": True})
+    for setting in ("search", "play_search"):
+        with pytest.raises(InputError, match="n_simulations"):
+            AlphaZero("MlpPolicy", make_vec_env("Nim-v0"), **{setting: {"n_simulation": 4}})
 
 
 def test_under_norm_reward_a_searchs_value_is_stored_in_the_rewards_units():

@@ -125,6 +125,14 @@ def test_predict_searches_from_the_envs_positions():
         model.predict(observation, simulations=10)
 
 
+def test_with_no_simulations_an_lstm_keeps_its_memory():
+    env = make_vec_env("Nim-v0", 2, opponents="random")
+    model = MPPOLSTM("MlpPolicy", env, seed=0)
+    observation = env.reset()
+    _, state = model.predict(observation)
+    assert np.array_equal(model.predict(observation, state, simulations=0)[1], model.predict(observation, state)[1])
+
+
 def test_muzero_takes_another_number_of_simulations_for_one_call():
     env = make_vec_env("Nim-v0", 2)
     model = MuZero("MlpPolicy", env, search={"n_simulations": 4})

@@ -126,6 +126,15 @@ def test_gumbels_improved_policy_by_hand():
     assert found.values[0] == pytest.approx(expected @ q / expected.sum())
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_prior_temperature_finds_a_reward_two_moves_down_a_path_that_the_policy_doubts(method):
+    table = Table([[2, 1], [2, 2], [2, 2]], [[0.1, 0], [0, 1], [0, 0]], logits=[[8, 0], [8, 0], [0, 0]])
+    assert table.search(Search(method, 40, min_spread=1), [0], discount=1).actions == [0]
+    assert table.search(Search(method, 40, min_spread=1, prior_temperature=8), [0], discount=1).actions == [1]
+    bare = table.search(Search(method, 0, prior_temperature=8), [0], discount=1)
+    assert bare.policies[0, 1] == pytest.approx(1 / (1 + math.exp(8)))
+
+
 def test_sequential_halving_halves():
     assert np.bincount(_halving_schedules(8, 24)[8]).tolist() == [8, 4, 4, 2, 2, 2, 2]
     assert _halving_schedules(8, 24)[1].tolist() == list(range(24))

@@ -1,7 +1,6 @@
 """Playing the parts of a generation, in this process or in several."""
 
 import pickle
-import signal
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
@@ -20,7 +19,7 @@ from sb3_ext.policies.agent import Agent
 from sb3_ext.policies.members import Members
 from sb3_ext.util.errors import InputError
 from sb3_ext.util.process_pool import process_pool
-from sb3_ext.util.signals import STOP_SIGNALS
+from sb3_ext.util.signals import ignore_stop_signals
 
 
 class Task(NamedTuple):
@@ -34,12 +33,6 @@ def _play(player: Player, task: Task) -> Any:
     with random_streams_kept(), one_thread():
         set_random_seed(task.seed)
         return player.play(task.work, Members(task.agent, task.offsets))
-
-
-def _outlive_signals() -> None:
-    """A scheduler's SIGTERM goes to the whole process group, and workers must live until the run is saved."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
 
 
 @cache
@@ -61,7 +54,7 @@ class Crew:
             self._resources.callback(self._player.close)
         else:
             self._job = partial(_play_in_worker, cloudpickle.dumps(ground.player_for_workers()))
-            self._pool = self._resources.enter_context(process_pool(n_processes, _outlive_signals))
+            self._pool = self._resources.enter_context(process_pool(n_processes, ignore_stop_signals))
 
     def play(self, tasks: Iterable[Task]) -> Iterator[Any]:
         """What the ground's player gives for each, in their order."""
