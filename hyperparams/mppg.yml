@@ -15,7 +15,7 @@ LuxS2-v0: &lux
   value_batch_size: 128
   n_aux_epochs: 1  # the paper's six cost more than fresh steps do
   aux_batch_size: 256
-  clone_coef: 8
+  clone_coef: 8  # without this and the falling ent_coef, a fifth fewer games reach the last turn
   evaluation: {freq: 125_000, episodes: 8, n_envs: 8, deterministic: false, env_kwargs: {opponents: scripted}}
 
 LuxS2Small-v0: *lux
@@ -94,7 +94,7 @@ Acrobot-v1:
   normalize: true
   n_envs: 32
   n_steps: 128
-  learning_rate: lin_6e-3
+  learning_rate: lin_6e-3  # with the lower rate and gamma of mppo, the return stays near -76
   gamma: 0.995
   batch_size: 512
   gae_lambda: 0.94

@@ -74,7 +74,7 @@ MicroRTS8x8-v0: &microrts
   ent_coef: 0.001
   per_cell_ratio: true
   env_kwargs:
-    details: true
+    details: true  # short runs on the 27 planes of the paper alone hardly ever beat coacAI
     opponents: {coacAI: 68, workerRushAI: 22, lightRushAI: 3, randomBiasedAI: 3}
     reward_weights: {win: 1, material: 0.05}
   evaluation: {freq: -1, episodes: 96, n_envs: 96, deterministic: false}  # the log's win rates are against the same bots

@@ -91,13 +91,13 @@ CartPole-v1:
   normalize: true  # distillation weighs the value's error against a KL, so its scale matters
 
 Acrobot-v1:
-  policy: MlpPolicy
+  policy: MlpPolicy  # with ReLU in place of tanh, it never finds the goal
   n_timesteps: 1_000_000
   num_threads: 1
   normalize: true
   n_envs: 32
   n_steps: 128
-  learning_rate: lin_6e-3
+  learning_rate: lin_6e-3  # with the lower rate and gamma of mppo, the return stays near -76
   gamma: 0.995
   batch_size: 512
   n_epochs: 4

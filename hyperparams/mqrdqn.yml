@@ -71,7 +71,7 @@ Acrobot-v1:
   policy_kwargs: {net_arch: [256, 256], n_quantiles: 10}
   n_timesteps: 100_000
   num_threads: 1
-  normalize: true
+  normalize: true  # on raw observations, more steps and more updates both leave the return near -82
   n_envs: 8
   buffer_size: 30_000
   learning_starts: 1000

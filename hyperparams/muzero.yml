@@ -41,6 +41,7 @@ CartPole-v1:
   reanalyse_ratio: 2
   search: {n_simulations: 8, min_spread: 10, temperature: 2}
 
+# Acrobot has no recipe: under that of CartPole, MuZero never finds the goal.
 default:
   policy: MlpPolicy
   n_timesteps: 100_000

@@ -1,6 +1,6 @@
 # The shipped agent. It clones `planner` for 750,000 steps. PPO then plays itself, its past selves and `scripted`:
 # on dense rewards until 80% of the run, and from 90% on the win and the lichen lead, with some credit left to units.
-# The PPO stage is short on purpose. In a longer one, lichen fell by a third: see docs/results.md.
+# The PPO stage is short on purpose. In one twice as long, factories water too early, and lichen falls by a third.
 LuxS2-v0:
   policy: WindowPolicy
   policy_kwargs: {window: 3, window_planes: 11, net_arch: [192, 160, 128]}

@@ -31,6 +31,10 @@
     - 2200000
   - - num_threads
     - 1
+  - - play_search
+    - considered: 7
+      min_spread: 1
+      prior_temperature: 3
   - - policy
     - ResNetPolicy
   - - policy_kwargs
