@@ -1,4 +1,4 @@
-"""The manual's commands take too long to run, so these tests hold them against the real parsers and recipes."""
+"""These tests hold all the manual's commands, without running them, against the real parsers and recipes."""
 
 import re
 import shlex

@@ -24,10 +24,11 @@ from sb3_ext.algorithms.saving import SavedAlgorithm
 from sb3_ext.algorithms.settings import CheckedAlgorithm, one_of, schedule
 from sb3_ext.core.arena_link import arena_of
 from sb3_ext.core.deferred import DeferredDict
+from sb3_ext.core.env_differences import differences
 from sb3_ext.core.mask_sources import NOWHERE
 from sb3_ext.core.preprocessing import Preprocessing
 from sb3_ext.core.schedules import value_at
-from sb3_ext.core.sight import WrapperRecord, differences, records_of
+from sb3_ext.core.sight import WrapperRecord, records_of
 from sb3_ext.core.spaces import action_layout, check_observation_space
 from sb3_ext.core.wrappers import preprocessing_of, untransposed
 from sb3_ext.experience.collector import Collector, Orders, Played, Rollout

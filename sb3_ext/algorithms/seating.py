@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.algorithms.base import MaskedAlgorithm
-from sb3_ext.core.sight import Lens, WrapperRecord
+from sb3_ext.core.lens import Lens
+from sb3_ext.core.sight import WrapperRecord
 from sb3_ext.core.spaces import entries_of
 from sb3_ext.core.wrappers import masked_space, stacked_space
 from sb3_ext.policies.agent import Agent

@@ -11,10 +11,10 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.core.distributions import MaskedDistribution
+from sb3_ext.core.env_differences import differences
 from sb3_ext.core.packing import Packed
 from sb3_ext.core.preprocessing import Preprocessing
 from sb3_ext.core.schedules import Schedule, parse_schedule
-from sb3_ext.core.sight import differences
 from sb3_ext.core.wrappers import preprocessing_of
 from sb3_ext.policies.actor_critic import ActorCritic
 from sb3_ext.policies.policies import MaskedPolicy

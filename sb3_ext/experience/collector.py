@@ -14,9 +14,10 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_ext.core.arena_link import MapScores, arena_of
 from sb3_ext.core.deferred import Deferred
 from sb3_ext.core.layout import has_decision
+from sb3_ext.core.lens import Lens
 from sb3_ext.core.mask_sources import ENTRY, METHOD, NOWHERE, MaskSource, mask_entry_in
 from sb3_ext.core.preprocessing import Observation
-from sb3_ext.core.sight import Lens, records_of
+from sb3_ext.core.sight import records_of
 from sb3_ext.core.spaces import mask_shape
 from sb3_ext.core.unit_lists import Choices
 from sb3_ext.core.wrappers import preprocessing_of

@@ -13,7 +13,7 @@ from sb3_ext.core.unit_lists import ActingUnits, View
 from sb3_ext.policies.actor import Actor
 
 if TYPE_CHECKING:
-    from sb3_ext.core.sight import Lens
+    from sb3_ext.core.lens import Lens
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ Base: TypeAlias = Any
 Question: TypeAlias = Any
 Option: TypeAlias = Any
 
-MAX_WORKERS = 512  # a side's factories build no more robots than this
+MAX_WORKERS = 512  # room for a side's robots; its factories stop building a little short of it
 MAX_QUESTIONS = 16  # in one turn; whoever comes later is asked in the next
 MAX_OPTIONS = 20
 MAX_DEPOSITS = 10  # of each resource, that a factory knows of
