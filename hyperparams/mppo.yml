@@ -14,7 +14,7 @@ LuxS2-v0: &lux
   learning_rate: lin_1.2e-3
   gamma: 0.99
   gae_lambda: 0.8
-  ent_coef: 0.04  # at 0.005, robots stopped exploring before they had found ice
+  ent_coef: 0.04
   unit_credit: {share: 0.7, gamma: 0.96, gae_lambda: 0.8}
   env_kwargs:
     opponents: self

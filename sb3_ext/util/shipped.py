@@ -8,6 +8,7 @@ SHIPPED_AGENTS = {
     "battle-layouts": "mppo/Battle-v0_1",
     "connect4": "alphazero/Connect4-v0_1",
     "hexbattle": "mppo/HexBattle-v0_1",
+    "hexbattle-selfplay": "mppo/HexBattle-v0_2",
     "lux": "mppo/LuxS2-v0_1",
     "lux-jobs": "mars/LuxS2Jobs-v0_1",
     "lux-quickstart": "quickstart/mppo/LuxS2-v0_1",
