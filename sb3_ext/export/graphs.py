@@ -91,9 +91,10 @@ def export_torchscript(model: str, output: Path) -> None:
         class Agent(th.jit.ScriptModule):
             def __init__(self) -> None:
                 super().__init__()
+                # Torch's check also compares the names of values, which can differ between two equal traces.
                 self.core = th.jit.trace(portable, examples, check_trace=False)
                 if _is_battle(portable):
-                    self.mask_in = th.jit.trace(_MaskIn(), examples[0])
+                    self.mask_in = th.jit.trace(_MaskIn(), examples[0], check_trace=False)
                     self.actor = _ActorSize()
                 for method in _methods(portable):
                     self.define(method)

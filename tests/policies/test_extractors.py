@@ -80,7 +80,7 @@ def test_the_maskable_callback_and_evaluation_keep_to_an_action_maskers_mask(tmp
 def test_an_extractor_reads_the_image_of_an_env_whose_mask_was_lifted_and_is_exported():
     model = MPPO("CnnPolicy", MaskInObservation(masked(IMAGE)), policy_kwargs=SMALL_CNN, **SHORT)
     portable = Portable(model)
-    traced = th.jit.trace(portable, portable.example_inputs())
+    traced = th.jit.trace(portable, portable.example_inputs(), check_trace=False)  # as the export does
     batch = {"obs": np.stack([IMAGE.sample() for _ in range(3)]), "mask": np.ones((3, 5), bool)}
     _, values = traced(*(th.from_numpy(batch[name]) for name in portable.input_names))
     th.testing.assert_close(values, model.policy.predict_values(model.policy.obs_to_tensor(batch)[0])[:, 0])
