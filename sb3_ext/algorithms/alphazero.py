@@ -126,7 +126,7 @@ class AlphaZero(SearchAlgorithm):
 
     def _build(self) -> None:
         super()._build()
-        if getattr(self.policy, "critic", None) is not None:
+        if self.policy.critic is not None:
             raise InputError("AlphaZero trains one network for both policy and value, so it takes no separate_critic.")
 
     def train(self, gradient_steps: int, batch_size: int) -> None:

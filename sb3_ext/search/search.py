@@ -108,7 +108,7 @@ class Search:
         """A mapping changes the settings that it names, and a `Search` all of them."""
         if isinstance(settings, Search):
             return settings
-        check_keys("search setting", settings or {}, keywords_of(Search))
+        check_keys("search setting", settings or {}, keywords_of(type(self)))
         return replace(self, **(settings or {}))
 
     def new_trees(self, n_rows: int) -> np.ndarray:
