@@ -1,6 +1,6 @@
 """Who plays whom under which settings, and the env in which they meet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -121,6 +121,8 @@ class Venue:
         self.arena: Arena = self.env.arena
         self.arena.first_game = first_game
         self.game = self.arena.game
+        #: [rows] False at the tables whose further games do not count.
+        self.is_counted = np.ones(self.arena.n_rows, bool)
         self.agent: Any
         if contest.is_bot:
             self.agent = self._stand_in(contest.model)
@@ -140,10 +142,23 @@ class Venue:
         self.arena.stand_in = name
         return lambda _, memories: (self.arena.bot_actions(name), list(memories))
 
-    def _act(self, observation: Any, memories: list[Any]) -> tuple[Any, list[Any]]:
+    def count_only(self, games_left: Sequence[int]) -> None:
+        """Each table counts while it has games left."""
+        self.is_counted = np.repeat(np.array(games_left) > 0, self.team_size)
+
+    def act(self, memories: list[Any]) -> tuple[np.ndarray, list[Any]]:
+        """Every row's action, and its next memory. No search is spent on a game that does not count."""
+        seats = self.arena.seats
+        if not hasattr(self.agent, "act_in"):
+            return self.agent(self.game.observe(seats), memories)
+        actions = self.game.observe(seats)["mask"].argmax(axis=1)
+        actions[self.is_counted] = self.agent.act_in(self.game, seats[self.is_counted])
+        return actions, memories
+
+    def _act_quickly(self, observation: Any, memories: list[Any]) -> tuple[Any, list[Any]]:
         """On the sparse path if the agent can take it, which gives the same games."""
         if hasattr(self.agent, "act_in"):
-            return self.agent.act_in(self.game, self.arena.seats), memories
+            return self.act(memories)
         view = getattr(self.agent, "view", None)
         if view is None or not self.arena.can_list(view):
             return self.agent(observation, memories)
@@ -156,7 +171,7 @@ class Venue:
         observation: Any = self.env.reset()
         memories: list[Any] = [None] * self.env.num_envs
         while True:
-            actions, memories = self._act(observation, memories)
+            actions, memories = self._act_quickly(observation, memories)
             observation, _, dones, infos = self.env.step(actions)
             memories = [None if done else memory for done, memory in zip(dones, memories, strict=True)]
             yield infos[:: self.team_size]

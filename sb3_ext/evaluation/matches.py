@@ -34,14 +34,14 @@ class _Part(NamedTuple):
 
     contest: Contest
     first_game: int
-    shares: list[int]  # how many games each table plays: "the first to finish" would favour short games
+    shares: tuple[int, ...]  # how many games each table plays: "the first to finish" would favour short games
 
 
 class Origin(NamedTuple):
     """Where a game was played. With its `Contest`, that is enough to play it again."""
 
     first_game: int  # of its part
-    n_tables: int
+    shares: tuple[int, ...]  # of its part
     table: int
     number: int  # among that table's games in the part
 
@@ -58,7 +58,11 @@ def _parts_of(contest: Contest, episodes: int) -> list[_Part]:
     totals = np.array([len(share) for share in np.array_split(range(episodes), n_tables)])
     n_rounds = int(totals.max())
     blocks = np.array_split(range(n_rounds), min(n_rounds, _MAX_PARTS))
-    return [_Part(contest, int(rounds[0]), np.clip(totals - rounds[0], 0, len(rounds)).tolist()) for rounds in blocks]
+    parts = []
+    for rounds in blocks:
+        shares = np.clip(totals - rounds[0], 0, len(rounds))
+        parts.append(_Part(contest, int(rounds[0]), tuple(shares.tolist())))
+    return parts
 
 
 def _play_part(part: _Part) -> Played:
@@ -66,12 +70,14 @@ def _play_part(part: _Part) -> Played:
     played = Played([], [], venue.game.map_name or venue.env_id)
     left = list(part.shares)
     with closing(venue.env), one_thread():
+        venue.count_only(left)
         for infos in venue.ticks():
             for table, info in enumerate(infos):
                 if "match" not in info or not left[table]:
                     continue
-                origin = Origin(part.first_game, len(left), table, part.shares[table] - left[table])
+                origin = Origin(part.first_game, part.shares, table, part.shares[table] - left[table])
                 left[table] -= 1
+                venue.count_only(left)
                 match = info["match"]
                 if match["forfeit"] is None:
                     played.games.append({**match, **info["episode"], "table": table, "origin": origin})
@@ -90,7 +96,7 @@ def play_round(contest: Contest, n_tables: int, index: int) -> list[int]:
     """
 
     def games_of(pairing: Contest) -> list[dict[str, Any]]:
-        return _play_part(_Part(pairing, index, [1] * n_tables)).games
+        return _play_part(_Part(pairing, index, (1,) * n_tables)).games
 
     if seats_of(contest).is_cooperative:
         own = contest.resolved().against(SELF)

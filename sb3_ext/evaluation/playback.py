@@ -11,7 +11,6 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image
 
-from sb3_ext.core.players import actions_of
 from sb3_ext.core.randomness import random_streams_kept
 from sb3_ext.envs.window import Window
 from sb3_ext.evaluation.contest import Contest, Venue
@@ -104,7 +103,7 @@ def play(
         while report is None:
             if show and tick % every == 0:
                 show(venue.game.render(0))
-            actions, memories = actions_of(venue.agent, venue.game, arena.seats, memories)
+            actions, memories = venue.act(memories)
             report = arena.step(actions).infos[0].get("match")
             tick += 1
         if show:

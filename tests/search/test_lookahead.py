@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext import MARS, MPPO, MPPODNA, MPPOLSTM, MQRDQN, Game, InputError, MuZero, Tick, make_vec_env, mask_space
 from sb3_ext.envs.rewards import final_rewards
-from sb3_ext.evaluation.matches import Contest, evaluate
+from sb3_ext.evaluation.matches import Contest, evaluate, play_each
 from sb3_ext.libraries import make_any
 from sb3_ext.policies.lookahead import Lookahead
 from sb3_ext.registry import load_agent, make_game
@@ -110,6 +110,22 @@ def test_search_makes_an_untrained_agent_play_well(algorithm, tmp_path):
     searching = evaluate(Contest(path, "random", deterministic=True, simulations=100), 64)
     assert bare["wins"] < 45
     assert searching["wins"] >= 55
+
+
+def test_an_evaluation_searches_only_in_the_games_that_count(tmp_path, monkeypatch):
+    searched = []
+    plan = Lookahead.plan
+
+    def counting(self, game, seats, explores):
+        searched.extend(seats)
+        return plan(self, game, seats, explores)
+
+    monkeypatch.setattr(Lookahead, "plan", counting)
+    path = str(tmp_path / "model.zip")
+    MPPO("MlpPolicy", make_vec_env("Nim-v0"), seed=0).save(path)
+    (played,) = play_each([Contest(path, "random", simulations=2)], 37)  # the second round has idle tables
+    own_moves = [(game["l"] + 1 - game["side"]) // 2 for game in played.games]
+    assert len(searched) == sum(own_moves)
 
 
 def test_predict_searches_from_the_envs_positions():

@@ -47,6 +47,6 @@ def write_page(record: MatchRecord, contest: Contest, path: Path, fps: float | N
 
 def play_to_page(contest: Contest, path: Path, fps: float | None, every: int) -> dict[str, Any]:
     """Returns the match's report."""
-    ((_, record),) = record_games(contest, {Origin(first_game=0, n_tables=1, table=0, number=0): every})
+    ((_, record),) = record_games(contest, {Origin(first_game=0, shares=(1,), table=0, number=0): every})
     write_page(record, contest, path, fps)
     return record.report

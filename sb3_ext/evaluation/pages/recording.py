@@ -10,7 +10,6 @@ import numpy as np
 
 from sb3_ext.algorithms.explaining import explainer_of
 from sb3_ext.core.naming import Names
-from sb3_ext.core.players import actions_of
 from sb3_ext.evaluation.contest import Contest, Venue
 from sb3_ext.evaluation.matches import Origin
 from sb3_ext.evaluation.pages.record import MatchRecord
@@ -24,7 +23,7 @@ class _Commentator:
     """Explains the decisions that a venue's agent is about to make."""
 
     def __init__(self, venue: Venue, checkpoint: str) -> None:
-        self._arena = venue.arena
+        self._venue = venue
         lookahead = venue.agent if isinstance(venue.agent, Lookahead) else None
         self._agent = venue.agent if lookahead is None else lookahead.agent
         model = load_model(checkpoint)  # an agent keeps no critic of its own
@@ -36,10 +35,13 @@ class _Commentator:
     def __call__(self, rows: list[int], memories: Sequence[Any]) -> dict[int, Explanation]:
         if not rows:
             return {}
-        if self._explainer.searches:  # its noise is drawn for the whole batch, so only that repeats the agent's search
-            rows = list(range(self._arena.n_rows))
-        game = self._arena.game
-        seats = self._arena.seats[rows]
+        # A search draws its noise for the whole batch, so only the agent's own batch repeats it.
+        if self._explainer.lookahead is not None:
+            rows = np.flatnonzero(self._venue.is_counted).tolist()
+        elif self._explainer.searches:
+            rows = list(range(self._venue.arena.n_rows))
+        game = self._venue.game
+        seats = self._venue.arena.seats[rows]
         observation = game.observe(seats)
         scene = Scene(Names() if self.has_own_actions else game, observation, game, seats)
         seen, states = self._agent.inputs(observation, [memories[row] for row in rows])
@@ -56,7 +58,7 @@ def _decide(
     """Returns the actions and the next memories, once each record that is due has its frame."""
     due = [record for record in records if record.is_due]
     explanations = commentator(list(chain.from_iterable(map(_rows_of, due))), memories)
-    actions, memories = actions_of(venue.agent, venue.game, venue.arena.seats, memories)
+    actions, memories = venue.act(memories)
     for record in due:
         played = [None if commentator.has_own_actions else np.asarray(actions[row]) for row in _rows_of(record)]
         record.add_frame([explanations[row] for row in _rows_of(record)], played)
@@ -66,14 +68,15 @@ def _decide(
 def record_games(contest: Contest, wanted: Mapping[Origin, int]) -> Iterator[tuple[Origin, MatchRecord]]:
     """Each as it ends. All tables are played, since they share the agent's stream of chance.
 
-    :param wanted: games with one `first_game` and `n_tables`, each with the ticks from one of its frames to the next
+    :param wanted: games with one `first_game` and `shares`, each with the ticks from one of its frames to the next
     """
     left = dict(wanted)
     first = next(iter(wanted))
-    venue = Venue(contest, first.n_tables, first.first_game)
+    n_tables = len(first.shares)
+    venue = Venue(contest, n_tables, first.first_game)
     arena = venue.arena
-    in_play = [first._replace(table=table, number=0) for table in range(first.n_tables)]
-    rows = [slice(table * venue.team_size, (table + 1) * venue.team_size) for table in range(first.n_tables)]
+    in_play = [first._replace(table=table, number=0) for table in range(n_tables)]
+    rows = [slice(table * venue.team_size, (table + 1) * venue.team_size) for table in range(n_tables)]
     records: dict[int, MatchRecord] = {}  # by table
     memories: list[Any] = [None] * arena.n_rows
     with closing(venue.env):
@@ -83,6 +86,7 @@ def record_games(contest: Contest, wanted: Mapping[Origin, int]) -> Iterator[tup
             for table, origin in enumerate(in_play):
                 if origin in left and table not in records:
                     records[table] = MatchRecord(arena, table, rows[table], left[origin])
+            venue.count_only([share - origin.number for share, origin in zip(first.shares, in_play, strict=True)])
             actions, memories = _decide(venue, commentator, list(records.values()), memories)
             step = arena.step(actions)  # unlike the env's step, this leaves the last position to be drawn
             for record in records.values():
