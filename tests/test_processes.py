@@ -1,5 +1,7 @@
 """No process outlives its run."""
 
+import os
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -8,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from sb3_ext.util.processes import guard, set_off
 from tests.waiting import wait_until
 from tests.zoo.test_zoo import NIM, TINY, TRAIN
 
@@ -73,6 +76,17 @@ def test_what_we_start_ends_with_us(tmp_path, offline_environ, script, is_killed
         else:
             run.communicate("\n")
     assert not survivors(started)
+
+
+def test_a_guard_is_set_off_though_another_process_holds_its_input(tmp_path):
+    (folder := tmp_path / "theirs").mkdir()
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as guarded:
+        its_guard = guard([guarded.pid], str(folder))
+        held = os.dup(its_guard.stdin.fileno())  # as a fork would
+        set_off(its_guard)
+        os.close(held)
+        assert guarded.wait() == -signal.SIGKILL
+    assert not folder.exists()
 
 
 def test_no_process_outlives_a_stopped_run_on_ray(tmp_path, offline_environ):

@@ -7,8 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch as th
@@ -18,24 +17,11 @@ from sb3_ext.distributed import follower, shared_sums
 from sb3_ext.distributed.group import LOOPBACK, Group
 from sb3_ext.distributed.team import Team
 from sb3_ext.util.capacity import check_memory, n_cores
-from sb3_ext.util.processes import guard
+from sb3_ext.util.processes import guard, set_off
 
 _BYTES_A_PROCESS = 200 * 2**20  # at least, since each imports torch
 _SECONDS_BETWEEN_LOOKS = 0.02
 _SECONDS_TO_END = 5
-_SWEEPER = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
-
-
-@contextmanager
-def _swept_folder() -> Iterator[str]:
-    """A temporary one. If this process is killed, the input of a small one closes, which then removes the folder."""
-    with tempfile.TemporaryDirectory(prefix="sb3_ext-") as folder:
-        command = [sys.executable, "-I", "-S", "-c", _SWEEPER, folder]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as sweeper:
-            try:
-                yield folder
-            finally:
-                sweeper.kill()  # a fork of this process would hold its input open
 
 
 class LocalTeam(Team):
@@ -46,12 +32,12 @@ class LocalTeam(Team):
         self._count = count
         self._processes: list[subprocess.Popen] = []
         with ExitStack() as resources:
-            folder = resources.enter_context(_swept_folder())
+            folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="sb3_ext-"))
             self._store_file = str(Path(folder, "store"))
             self._store = dist.FileStore(self._store_file)
             resources.callback(self._end_followers)
             sums = self._start_followers(resources)
-            resources.callback(guard(process.pid for process in self._processes).communicate)
+            resources.callback(set_off, guard([process.pid for process in self._processes], folder))
             self._wait_until_ready()
             super().__init__(Group(self._store, 0, count, sums, hostname=LOOPBACK), self._store)
             resources.callback(self.group.close)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sb3_ext.util.errors import InputError
-from sb3_ext.util.processes import guard
+from sb3_ext.util.processes import guard, set_off
 
 MAX_ANSWER_BYTES = 2**22
 MAX_NESTING = 16
@@ -70,7 +70,7 @@ def _relay(stderr: IO[bytes], name: str, ending: bytearray) -> None:
 
 
 def _stop(process: subprocess.Popen, its_guard: subprocess.Popen, questions: queue.Queue) -> None:
-    its_guard.communicate()  # many bots are a script that starts a compiled program
+    set_off(its_guard)  # many bots are a script that starts a compiled program
     if os.name == "posix":  # also those that were orphaned before the guard saw them
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
