@@ -1,4 +1,3 @@
-import gc
 import os
 import subprocess
 import sys
@@ -9,13 +8,14 @@ import pytest
 import torch as th
 
 import sb3_ext
+import tests.startup.sitecustomize
 import tests.tiny_games  # noqa: F401
 from sb3_ext.cli.main import main
 from tests import wandb_stand_in
 
 ROOT = Path(__file__).parent.parent
 th.set_num_threads(1)
-gc.set_threshold(50_000)  # with torch and the zoo loaded, each full collection takes half a second
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests/startup"), os.getenv("PYTHONPATH")]))
 
 
 def pytest_addoption(parser):
@@ -69,7 +69,7 @@ def offline_environ(tmp_path_factory):
         "SDL_VIDEODRIVER": "dummy",
         "XDG_CACHE_HOME": str(platformdirs.user_cache_path()),  # or each would fetch the µRTS engine again
         "OMP_NUM_THREADS": "1",
-        "PYTHONPATH": str(ROOT),  # for --gym-packages tests.tiny_games
+        "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]]),  # for --gym-packages tests.tiny_games
     }
 
 
