@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -99,6 +100,20 @@ def run(capsys, tmp_path, monkeypatch):
         return stop.value.code or capsys.readouterr().out
 
     return command
+
+
+@pytest.fixture
+def zoo_enjoy(capsys, tmp_path, monkeypatch):
+    """Runs the zoo's own playback in this process, in the test's folder, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def play(env_id, *flags, algo="mppo"):
+        monkeypatch.setattr(sys, "argv", ["enjoy", "--algo", algo, "--env", env_id, "--no-render", *flags])
+        capsys.readouterr()
+        importlib.import_module("rl_zoo3.enjoy").enjoy()
+        return capsys.readouterr().out
+
+    return play
 
 
 @pytest.fixture

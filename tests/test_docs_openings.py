@@ -63,7 +63,7 @@ def shortened(words):
         words = with_values(words, "-params", *SHORT_TRAINING[dict(pairwise(words))["--algo"]])
         words += ["-n", "16", "--eval-episodes", "1"]
         words += ["--n-trials", "1"] * ("-optimize" in words)
-    if command in ("evaluate", "record"):
+    if command in ("evaluate", "record", "compare"):
         words += ["--episodes", "2"]
     if command == "evaluate" and "--simulations" in words:
         words += ["--simulations", "4"]

@@ -134,7 +134,7 @@ def test_a_member_keeps_one_wandb_run_through_its_generations(tmp_path, fake_wan
 
 
 def test_pb2_starts_its_own_ray_is_interrupted_resumes_and_ends_in_the_zoos_layout(
-    python, run, tmp_path, offline_environ
+    python, run, zoo_enjoy, tmp_path, offline_environ
 ):
     (tmp_path / "pbt.yml").write_text(yaml.dump(gated_in(3) | {"name": "nim-{datetime}", "resources": {"cpu": 2}}))
     command = [sys.executable, "-m", "sb3_ext", "pbt", "pbt.yml", "--scheduler", "pb2"]
@@ -161,8 +161,7 @@ def test_pb2_starts_its_own_ray_is_interrupted_resumes_and_ends_in_the_zoos_layo
     assert (model.num_timesteps, model.n_steps) == (lineage[-1]["step"], lineage[-1]["values"]["n_steps"])
     assert (run_dir / "history.png").stat().st_size > 1000
     assert str(run_dir) in run("pbt", folder) and len(list(run_dir.parent.iterdir())) == 1
-    enjoy = ("-m", "rl_zoo3.enjoy", "--algo", "mppo", "--env", "Nim-v0", "--gym-packages", "tests.tiny_games")
-    assert "Episode Reward" in python(*enjoy, "--no-render", "-n", 30)
+    assert "Episode Reward" in zoo_enjoy("Nim-v0", "-n", "30")
 
 
 def test_a_file_as_people_save_it_reads_the_same(tmp_path):

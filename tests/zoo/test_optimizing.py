@@ -13,7 +13,7 @@ from sb3_ext.runs.plan import Plan
 from sb3_ext.runs.run import Run
 from sb3_ext.zoo.commands import run_training
 
-RECIPE = {"policy": "MlpPolicy", "policy_kwargs": {"net_arch": [8]}, "n_timesteps": 512, "n_envs": 4, "n_steps": 16}
+RECIPE = {"policy": "MlpPolicy", "policy_kwargs": {"net_arch": [8]}, "n_timesteps": 512, "n_envs": 16, "n_steps": 4}
 RECIPE |= {"learning_rate": "lin_1e-3", "env_kwargs": {"opponents": {"self": 1, "perfect": 1}}}
 STUDY = ["--storage", "study.log", "--study-name", "s"]
 

@@ -1,8 +1,5 @@
 """The zoo's own playback shows an agent what it was trained on."""
 
-import importlib
-import sys
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -18,13 +15,12 @@ RECIPE = "default: {policy: MlpPolicy, n_timesteps: 256, n_steps: 32, n_epochs: 
 
 
 @pytest.fixture
-def first_observation(monkeypatch):
+def first_observation(zoo_enjoy, monkeypatch):
     def enjoy(env_id, *flags):
         seen = []
         predict = MPPO.predict
         monkeypatch.setattr(MPPO, "predict", lambda model, obs, **kw: seen.append(obs) or predict(model, obs, **kw))
-        monkeypatch.setattr(sys, "argv", ["enjoy", "--algo", "mppo", "--env", env_id, "--no-render", "-n", "2", *flags])
-        importlib.import_module("rl_zoo3.enjoy").enjoy()
+        zoo_enjoy(env_id, "-n", "2", *flags)
         return seen[0]
 
     return enjoy

@@ -40,17 +40,6 @@ hyperparams = {"default": dict(recipe, learning_rate=halving, env_wrapper=Double
 """
 
 
-@pytest.fixture
-def zoo_enjoy(monkeypatch, capsys):
-    def play(env_id, *flags):
-        monkeypatch.setattr(sys, "argv", ["enjoy", "--algo", "mppo", "--env", env_id, "--no-render", *flags])
-        capsys.readouterr()
-        importlib.import_module("rl_zoo3.enjoy").enjoy()
-        return capsys.readouterr().out
-
-    return play
-
-
 def test_repeated_flags_add_up(train):
     flags = ["-params", "gamma:0.5", "n_epochs:3", "-params", "n_epochs:2"]
     flags += ["--env-kwargs", "most_stones:7", "--env-kwargs", "opponents:random"]

@@ -1,6 +1,5 @@
 """The unmodified zoo, run as users run it: in a new process, from a folder of their own."""
 
-import importlib
 import os
 import signal
 import subprocess
@@ -89,11 +88,10 @@ def test_a_zoo_that_we_do_not_recognise_gets_one_message(python):
     )
 
 
-def test_action_masks_reach_the_zoos_evaluation_and_playback(python):
+def test_action_masks_reach_the_zoos_evaluation_and_playback(python, zoo_enjoy):
     flags = ("-n", 256, "--eval-freq", 64, "--vec-env", "subproc", "-params", "n_envs:1")
     python(*TRAIN, *TINY, "--env", "Match-v0", *flags)
-    enjoy = ("-m", "rl_zoo3.enjoy", "--algo", "mppo", "--env", "Match-v0", *TINY, "--no-render", "--stochastic")
-    assert "Mean reward" in python(*enjoy)
+    assert "Mean reward" in zoo_enjoy("Match-v0", "--stochastic", "-n", "100")
 
 
 def test_a_recipe_as_people_save_it(train):
@@ -208,7 +206,7 @@ def test_every_shipped_recipe_starts_and_steps(train, path, env_id):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name not in ("mppo", "mars")])
-def test_each_algorithm_trains_resumes_and_plays_back_through_the_zoo(algo, train, tmp_path, capsys, monkeypatch):
+def test_each_algorithm_trains_resumes_and_plays_back_through_the_zoo(algo, train, zoo_enjoy, tmp_path):
     from sb3_ext.zoo.commands import resume_training
 
     own = {
@@ -231,11 +229,7 @@ def test_each_algorithm_trains_resumes_and_plays_back_through_the_zoo(algo, trai
     env_id = "Nim-v0" if algo == "alphazero" else "Match-v0"  # a gymnasium env has no forward model
     if algo != "alphazero":
         train(env_id, None, "-n", "64", "--eval-freq", "32", "--env-kwargs", "mask_source:'info'", algo=algo)
-    monkeypatch.setattr(
-        sys, "argv", ["enjoy", "--algo", algo, "--env", env_id, "--no-render", "--stochastic", "-n", "50"]
-    )
-    importlib.import_module("rl_zoo3.enjoy").enjoy()  # the env raises on an illegal action
-    assert "Mean reward" in capsys.readouterr().out
+    assert "Mean reward" in zoo_enjoy(env_id, "--stochastic", "-n", "50", algo=algo)  # an illegal action would raise
 
 
 def test_each_periodic_checkpoint_can_have_a_gif_which_leaves_the_run_as_it_was(train, tmp_path):
