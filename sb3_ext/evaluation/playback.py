@@ -49,7 +49,8 @@ def _gif(path: Path, fps: float) -> Iterator[Show]:
 @contextmanager
 def _mp4(path: Path, fps: float) -> Iterator[Show]:
     with tempfile.TemporaryDirectory() as folder:  # ffmpeg wants a file of its own, with this suffix
-        with imageio.get_writer(draft := Path(folder, "game.mp4"), fps=fps) as video:
+        draft = Path(folder, "game.mp4")
+        with closing(imageio.get_writer(draft, fps=fps)) as video:  # its own `with` leaves ffmpeg running on an error
             yield video.append_data
         with atomic_write(path) as file:
             file.write(draft.read_bytes())

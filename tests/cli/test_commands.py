@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import imageio.v2 as imageio
+import psutil
 import pytest
 import typer
 from PIL import Image
@@ -46,8 +47,10 @@ def test_a_film_that_is_broken_off_leaves_the_older_one(shipped_agent, tmp_path,
 
     (film := tmp_path / name).write_bytes(b"older")
     monkeypatch.setattr(Arena, "step", interrupt)
-    with pytest.raises(KeyboardInterrupt):
+    earlier = set(psutil.Process().children())
+    with pytest.raises(KeyboardInterrupt) as _kept:  # or collecting the traceback would end ffmpeg
         play(Contest(shipped_agent, "idle"), film)
+    assert set(psutil.Process().children()) <= earlier
     assert film.read_bytes() == b"older" and list(tmp_path.iterdir()) == [film]
 
 
