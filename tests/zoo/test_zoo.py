@@ -88,10 +88,12 @@ def test_a_zoo_that_we_do_not_recognise_gets_one_message(python):
     )
 
 
-def test_action_masks_reach_the_zoos_evaluation_and_playback(python, zoo_enjoy):
+def test_action_masks_reach_the_zoos_evaluation_and_playback(python):
     flags = ("-n", 256, "--eval-freq", 64, "--vec-env", "subproc", "-params", "n_envs:1")
     python(*TRAIN, *TINY, "--env", "Match-v0", *flags)
-    assert "Mean reward" in zoo_enjoy("Match-v0", "--stochastic", "-n", "100")
+    # Only in a new process does the playback depend on --gym-packages.
+    enjoy = ("-m", "rl_zoo3.enjoy", "--algo", "mppo", "--env", "Match-v0", *TINY, "--no-render", "--stochastic")
+    assert "Mean reward" in python(*enjoy)
 
 
 def test_a_recipe_as_people_save_it(train):
